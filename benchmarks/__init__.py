@@ -1,0 +1,1 @@
+"""Side-by-side timings against peers, with every answer checked. Run `python -m benchmarks`."""

@@ -1,0 +1,1 @@
+"""Reinforcement learning when the state is not Markov."""

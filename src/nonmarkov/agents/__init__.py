@@ -1,0 +1,1 @@
+"""Agents: their acting, their files and their evaluation."""

@@ -1,0 +1,1 @@
+"""The public functions. They resolve sources and state specs, then call the layers below."""

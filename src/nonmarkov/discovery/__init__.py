@@ -1,0 +1,1 @@
+"""Finding a state map that is good enough."""

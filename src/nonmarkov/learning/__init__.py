@@ -1,0 +1,1 @@
+"""Q-learning on any process and state map."""

@@ -1,0 +1,1 @@
+"""Optimal values from a model's tables."""

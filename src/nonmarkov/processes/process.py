@@ -1,0 +1,31 @@
+"""What every process has, whether or not it has tables."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from nonmarkov.errors import fraction
+from nonmarkov.processes.spaces import Space
+
+DEFAULT_GAMMA = 0.99
+DEFAULT_GAMMA_NOTE = f"The source has no discount of its own, so gamma is {DEFAULT_GAMMA}."
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Process:
+    """A history-based decision process (Definition 1 of the first paper)."""
+
+    observations: Space
+    actions: Space
+    gamma: float
+    name: str = "process"
+    time_limit: int | None = None
+    """Steps after which an episode is cut. Values look past the cut; plain returns do not."""
+    default_state: Any = "obs"
+    """The state map to use when the caller names none."""
+    hides_rewards: bool = False
+    """Whether state maps are barred from reading rewards, as in a `.pomdp` file."""
+    notes: tuple[str, ...] = ()
+    """What was assumed in loading it. Results repeat these."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "gamma", fraction("the discount gamma", self.gamma))

@@ -1,0 +1,54 @@
+"""Time budgets, and progress bars on stderr when it is a terminal."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from nonmarkov.errors import positive
+
+DEFAULT_SECONDS = 30.0
+
+
+class Deadline:
+    """A soft budget of wall-clock seconds, counted from now."""
+
+    def __init__(self, seconds: float | None = None) -> None:
+        self.seconds = DEFAULT_SECONDS if seconds is None else positive("seconds", seconds)
+        self._began = time.monotonic()
+        self._compiled_before = _CompileClock.seconds
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds used. Compiling is free, or a first run would search less than later ones."""
+        return time.monotonic() - self._began - (_CompileClock.seconds - self._compiled_before)
+
+    @property
+    def left(self) -> float:
+        return self.seconds - self.elapsed
+
+    @property
+    def passed(self) -> bool:
+        return self.left <= 0
+
+
+class _CompileClock:
+    seconds = 0.0
+
+
+def record_compile_time(seconds: float) -> None:
+    _CompileClock.seconds += seconds
+
+
+@contextmanager
+def bar(description: str, total: float) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes how much of `total` is done."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
+        task = display.add_task(description, total=total)
+        yield lambda done: display.update(task, completed=done)
