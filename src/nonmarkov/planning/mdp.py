@@ -1,0 +1,73 @@
+"""Optimal values of an MDP, with a certified error.
+
+Every entry of `q` is within `error` of the optimal one, rounding included, for the model whose
+rows of probabilities are scaled to sum to exactly 1. That holds even when time runs out.
+"""
+
+import numpy as np
+
+from nonmarkov.errors import InputError, positive
+from nonmarkov.planning.mdp_episodic import Merged, towards_end
+from nonmarkov.planning.mdp_exact import solve_exactly
+from nonmarkov.planning.mdp_table import EPSILON, Backup, Solution, Table, largest, table_of
+from nonmarkov.planning.result import Plan
+from nonmarkov.processes.model import Model
+from nonmarkov.progress import Deadline
+
+TOLERANCE = 1e-6
+LARGEST_REWARD = 1e200
+
+
+def plan_mdp(model: Model, tolerance: float | None = None, seconds: float | None = None) -> Plan:
+    """Solves the model as if its state were seen.
+
+    The default tolerance is 1e-6, times the largest reward if that is below 1. It widens only
+    where values are so large that float64 cannot hold them that closely.
+    """
+    deadline = Deadline(seconds)
+    scale = model.reward_scale
+    if scale > LARGEST_REWARD:
+        raise InputError(f"a reward has the size {scale:g}; planning takes {LARGEST_REWARD:g}")
+    wanted = TOLERANCE * min(1.0, scale) if tolerance is None else positive("tolerance", tolerance)
+    table, notes = table_of(model), list(model.notes)
+    if model.gamma < 1:
+        solution = _discounted(table, wanted, deadline)
+    else:
+        merged = Merged(model, table)
+        solution, ends = merged.restore(_undiscounted(merged.table, wanted, deadline))
+        if not ends:
+            notes.append("From some states it is best never to end, in a loop that pays nothing.")
+
+    q, error, rows = solution
+    if tolerance is None and error > wanted:
+        wanted = max(wanted, 32 * EPSILON * largest(q))
+    if error > wanted:
+        cause = "Time ran out" if deadline.passed else "The precision of float64 ran out"
+        notes.append(f"{cause} before the error was within the tolerance.")
+    terms = model.start * np.maximum.reduceat(q, table.firsts.view(np.int64)[:-1])
+    value = float(terms.sum())
+    # NumPy sums in pairs, so rounding grows with the logarithm of the count.
+    slack = error + EPSILON * (20 + len(terms).bit_length()) * (float(np.abs(terms).sum()) + error)
+    return Plan(
+        lower=value - slack,
+        upper=value + slack,
+        converged=error <= wanted,
+        q=q.reshape(model.rewards.shape),
+        policy=rows - table.firsts.view(np.int64)[:-1],
+        error=error,
+        tolerance=wanted,
+        gamma=model.gamma,
+        seconds=deadline.elapsed,
+        notes=tuple(notes),
+    )
+
+
+def _discounted(table: Table, tolerance: float, deadline: Deadline) -> Solution:
+    values, backup = np.zeros(table.n_states + 1), Backup(table)
+    backup.update(values)
+    return solve_exactly(table, values, backup.policy, tolerance, deadline)
+
+
+def _undiscounted(table: Table, tolerance: float, deadline: Deadline) -> Solution:
+    policy = towards_end(table, table.rewards > -np.inf)[0]
+    return solve_exactly(table, np.zeros(table.n_states + 1), policy, tolerance, deadline)
