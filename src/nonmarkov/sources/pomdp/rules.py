@@ -40,11 +40,11 @@ class Rules:
         self.flat_values.append(value)
         self.positions.append(position)
 
-    def add_block(self, key: list[int], numbers: list[float], position: int) -> None:
+    def add_block(self, key: list[int], numbers: "array[float]", position: int) -> None:
         """A number for each cell of the axes that `key` leaves out. Zeros share one rule."""
         self.add(key, 0.0, position)
         self.block_axes[position] = len(self.shape) - len(key)
-        block = np.array(numbers).reshape(self.shape[len(key) :])
+        block = np.frombuffer(numbers).reshape(self.shape[len(key) :])
         cells = block.nonzero()
         keys = np.empty((len(self.shape), len(cells[0])), dtype=np.intc)
         keys.T[:, : len(key)] = key
@@ -82,7 +82,7 @@ class Rules:
 
     def last_of_each_key(self, axes: list[int], rules: Ints) -> Ints:
         """Drops the rules that a later one repeats on `axes`."""
-        codes, _ = self.codes(axes, rules, self.keys[:, :0])  # type: ignore[arg-type]
+        codes, _ = self.codes(axes, rules, list(self.keys[:, :0]))
         return np.sort(rules[::-1][np.unique(codes[::-1], return_index=True)[1]])
 
     def winners(self, chosen: Ints, cells: Sequence[Ints]) -> Ints:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from array import array
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -35,6 +36,8 @@ class Text:
                 raise InputError(
                     f"{path}: the file has {size:,} bytes; the limit is {MOST_BYTES:,}"
                 )
+            if path.is_char_device():
+                raise InputError(f"{path}: this is a device, not a file")
             content = path.read_text(encoding="utf-8-sig", errors="replace")
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
@@ -53,10 +56,10 @@ class Text:
     def error(self, cause: object, position: int, skip: int = 0) -> InputError:
         return InputError(f"{self.place(position, skip)}: {cause}")
 
-    def numbers(self, words: list[str], position: int) -> list[float]:
+    def numbers(self, words: list[str], position: int) -> "array[float]":
         """`words`, which begin at `position`, as finite numbers."""
         try:
-            numbers = list(map(float, words))
+            numbers = array("d", map(float, words))
             if all(map(math.isfinite, numbers)):
                 return numbers
         except ValueError:
