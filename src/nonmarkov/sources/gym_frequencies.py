@@ -67,7 +67,8 @@ def _traits(model: Model, rows: Ints) -> Iterator[Floats]:
     """What a fault common to all rows might favour. Pooling finds changes too small for one row."""
     places = np.arange(len(rows))
     yield np.log(model.probabilities)
-    yield 1.0 * (places == model.offsets[rows])
+    for rank in range(3):  # Rows tend to list the intended move and its slips in one order.
+        yield 1.0 * (places == model.offsets[rows] + rank)
     yield 1.0 * (places == model.offsets[rows + 1] - 1)
     yield 1.0 * (model.successors == rows // model.n_actions)
     yield 1.0 * model.successors
