@@ -1,1 +1,53 @@
-"""Reinforcement learning when the state is not Markov."""
+"""Reinforcement learning when the state is not Markov.
+
+Names load on first use, so importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nonmarkov import problems as problems
+    from nonmarkov import states as states
+    from nonmarkov.agents.agent import Agent as Agent
+    from nonmarkov.api.learning import evaluate as evaluate
+    from nonmarkov.api.learning import learn as learn
+    from nonmarkov.api.planning import plan as plan
+    from nonmarkov.errors import InputError as InputError
+    from nonmarkov.errors import Interrupted as Interrupted
+    from nonmarkov.learning.rules import StepSize as StepSize
+    from nonmarkov.processes.model import Model as Model
+    from nonmarkov.processes.simulator import Simulator as Simulator
+    from nonmarkov.sources.load import load as load
+    from nonmarkov.sources.pomdp import write_pomdp as write_pomdp
+
+_HOMES = {
+    "Agent": "agents.agent",
+    "InputError": "errors",
+    "Interrupted": "errors",
+    "Model": "processes.model",
+    "Simulator": "processes.simulator",
+    "StepSize": "learning.rules",
+    "evaluate": "api.learning",
+    "learn": "api.learning",
+    "load": "sources.load",
+    "plan": "api.planning",
+    "problems": "problems",
+    "states": "states",
+    "write_pomdp": "sources.pomdp",
+}
+__all__ = list(_HOMES)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'nonmarkov' has no attribute {name!r}")
+        home = import_module(f"nonmarkov.{_HOMES[name]}")
+        globals()[name] = found = home if name == _HOMES[name] else getattr(home, name)
+        return found

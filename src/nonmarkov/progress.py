@@ -52,3 +52,22 @@ def bar(description: str, total: float) -> Iterator[Callable[[float], None]]:
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
         task = display.add_task(description, total=total)
         yield lambda done: display.update(task, completed=done)
+
+
+class Slices:
+    """Sizes pieces of compiled work, which ignores Ctrl-C, to last about a tenth of a second."""
+
+    def __init__(self) -> None:
+        self._length = 1024
+        self._began = 0.0
+
+    def __enter__(self) -> int:
+        self._began = time.monotonic()
+        return self._length
+
+    def __exit__(self, *error: object) -> None:
+        taken = time.monotonic() - self._began
+        if taken < 0.05:
+            self._length = min(2 * self._length, 1 << 23)
+        elif taken > 0.2:
+            self._length = max(self._length // 2, 1)

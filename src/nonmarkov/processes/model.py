@@ -1,7 +1,7 @@
 """A process with finite, sparse tables: an MDP or a POMDP."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -102,6 +102,10 @@ class Model(Process):
     def is_mdp(self) -> bool:
         return self.emissions is None
 
+    @property
+    def observes_start(self) -> bool:
+        return self.is_mdp
+
     @cached_property
     def transitions(self) -> Sparse:
         """The chance of going on to each state, [row, next]. What a row lacks of 1 ends there.
@@ -126,9 +130,6 @@ class Model(Process):
     def reward_scale(self) -> float:
         """The size of the largest expected reward, or 1 if all are 0."""
         return float(max(self.rewards.max(), -self.rewards.min())) or 1.0
-
-    def with_gamma(self, gamma: float) -> "Model":
-        return replace(self, gamma=gamma)
 
     def __repr__(self) -> str:
         seen = "MDP" if self.is_mdp else f"{self.n_observations:,} observations"

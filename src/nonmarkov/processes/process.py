@@ -1,13 +1,24 @@
 """What every process has, whether or not it has tables."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from nonmarkov.errors import fraction
 from nonmarkov.processes.spaces import Space
 
 DEFAULT_GAMMA = 0.99
 DEFAULT_GAMMA_NOTE = f"The source has no discount of its own, so gamma is {DEFAULT_GAMMA}."
+
+
+@dataclass(frozen=True)
+class Interface:
+    """All that a state map or an agent needs to know of a process."""
+
+    observations: Space
+    actions: Space
+    observes_start: bool
+    """Whether an episode opens with an observation."""
+    shows_rewards: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -29,3 +40,17 @@ class Process:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "gamma", fraction("the discount gamma", self.gamma))
+
+    @property
+    def observes_start(self) -> bool:
+        return True
+
+    @property
+    def interface(self) -> Interface:
+        return Interface(
+            self.observations, self.actions, self.observes_start, not self.hides_rewards
+        )
+
+    def with_gamma(self, gamma: float) -> Self:
+        notes = tuple(note for note in self.notes if note != DEFAULT_GAMMA_NOTE)
+        return replace(self, gamma=gamma, notes=notes)

@@ -67,6 +67,19 @@ class Space(ABC):
         """How messages and reports call the value."""
         return str(self.value(index))
 
+    def fits(self, other: "Space") -> bool:
+        """Whether equal numbers mean the same in both. Names may be absent, but not reordered."""
+        return len(self.fields) == len(other.fields) and all(
+            map(_fields_fit, self.fields, other.fields)
+        )
+
+
+def _fields_fit(one: "Finite | Interval", other: "Finite | Interval") -> bool:
+    if not (isinstance(one, Finite) and isinstance(other, Finite)):
+        return type(one) is type(other)
+    reordered = one.names != other.names and set(one.names or ()) == set(other.names or ())
+    return (one.count, one.start) == (other.count, other.start) and not reordered
+
 
 @dataclass(frozen=True)
 class Finite(Space):

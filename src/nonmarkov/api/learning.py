@@ -1,0 +1,75 @@
+"""`learn` and `evaluate`."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from nonmarkov.agents.agent import Agent
+from nonmarkov.agents.evaluation import Evaluation, evaluate_agent
+from nonmarkov.api.arguments import map_for, step_budget
+from nonmarkov.learning.q_learning import q_learn
+from nonmarkov.learning.result import Learning
+from nonmarkov.learning.rules import StepSize
+from nonmarkov.sources.load import load, load_within
+
+
+def learn(
+    process: Any,
+    state: Any = None,
+    steps: int | None = None,
+    runs: int = 1,
+    seed: int = 0,
+    *,
+    gamma: float | None = None,
+    step_size: StepSize | None = None,
+    exploration: float | tuple[float, float] | None = None,
+    restart: bool | float | None = None,
+    average: bool = False,
+    initial: ArrayLike = 0.0,
+    threads: int | None = None,
+) -> Learning:
+    """Q-learning on the states. It converges to Q* if Q* is uniform within each state.
+
+    Args:
+        process: A process, or any source that `load` takes.
+        state: A spec, a map from `nonmarkov.states` or a function of the history.
+        steps: For each run. By default 1,000 for each (state, action), from 10⁶ to 10⁸; or
+            200,000 where the process or the map runs as Python.
+        runs: How many independent tables to learn.
+        step_size: By default 1 / (1 + (1 − γ) n), for the pair's n earlier visits.
+        exploration: The chance of a random action, 0.5 by default. A pair `(first, last)` falls
+            from one to the other over the first half of the steps.
+        restart: The chance of cutting an episode after each step. True is 1 − √γ, the default
+            for a model; False is the default for a simulator.
+        average: Whether to return a running average of the table, which is less noisy.
+        initial: The first values: a number, or [state, action].
+        threads: By default, one for each core. The result does not depend on it.
+
+    Ctrl-C raises `Interrupted`, a `KeyboardInterrupt` whose `result` has the tables so far.
+    """
+    process = load_within(step_budget(steps), process, gamma)
+    return q_learn(
+        process,
+        map_for(process, state),
+        steps,
+        runs,
+        seed,
+        step_size=step_size,
+        exploration=exploration,
+        restart=restart,
+        average=average,
+        initial=initial,
+        threads=threads,
+    )
+
+
+def evaluate(
+    process: Any,
+    agent: Agent,
+    episodes: int | None = None,
+    seed: int = 0,
+    *,
+    gamma: float | None = None,
+) -> Evaluation:
+    """The agent's value: exact on a model, otherwise from `episodes` fresh episodes."""
+    return evaluate_agent(load(process, gamma), agent, episodes, seed)

@@ -1,0 +1,97 @@
+"""Step sizes, exploration and restarts: the settings that Theorem 7's conditions are about."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from nonmarkov.errors import InputError, fraction, positive
+from nonmarkov.processes.model import Model
+from nonmarkov.processes.process import Process
+
+DEFAULT_EXPLORATION = 0.5
+_MOST_RESTARTS = 0.1
+_FEWEST_RESTARTS = 1e-4
+
+
+@dataclass(frozen=True)
+class StepSize:
+    """α = (1 + rate · n)^−power, after n earlier visits to the (state, action) pair.
+
+    A power above 1/2, up to 1, gives Σα = ∞ and Σα² < ∞. The default rate is 1 − γ. With γ = 1
+    it is the share of steps that end an episode, which plays the same part.
+    """
+
+    rate: float | None = None
+    power: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.rate is not None:
+            positive("the step size's rate", self.rate)
+        if not 0.5 < positive("the step size's power", self.power) <= 1:
+            raise InputError(
+                f"the step size's power must be above 0.5 and at most 1, not {self.power}; "
+                "otherwise Q-learning need not converge"
+            )
+
+
+class Rules(NamedTuple):
+    """The settings as the kernel reads them."""
+
+    gamma: float
+    rate: float  # 0 to follow the share of steps that end an episode
+    power: float
+    averages: bool
+    first_exploration: float
+    last_exploration: float
+    exploration_steps: float
+    restart: float
+    time_limit: int
+
+
+def restart_chance(process: Process, restart: bool | float | None) -> float:
+    """The chance that a step is followed by a fresh episode.
+
+    Many models end in an absorbing state, where learning would stop visiting everything else.
+    """
+    if restart is None:
+        restart = isinstance(process, Model)
+    if restart is True:
+        return min(max(1 - math.sqrt(process.gamma), _FEWEST_RESTARTS), _MOST_RESTARTS)
+    return fraction("restart", restart)
+
+
+def exploration_range(exploration: Any) -> tuple[float, float]:
+    """The chance of a random action at first and in the end."""
+    if exploration is None:
+        exploration = DEFAULT_EXPLORATION
+    both = exploration if isinstance(exploration, tuple | list) else (exploration, exploration)
+    if len(both) != 2:
+        raise InputError(f"exploration must be a chance or a pair of them, not {exploration!r}")
+    first, last = (fraction("exploration", chance) for chance in both)
+    if last == 0:
+        raise InputError("exploration must stay above 0, or some actions stop being tried")
+    return first, last
+
+
+def rules_for(
+    process: Process,
+    steps: int,
+    step_size: StepSize | None,
+    exploration: Any,
+    restart: bool | float | None,
+    average: bool,
+) -> Rules:
+    step_size = StepSize() if step_size is None else step_size
+    if not isinstance(step_size, StepSize):
+        raise InputError(f"step_size must be an nm.StepSize, not {step_size!r}")
+    time_limit = None if isinstance(process, Model) else process.time_limit
+    return Rules(
+        process.gamma,
+        float(step_size.rate or 1 - process.gamma),
+        float(step_size.power),
+        bool(average),
+        *exploration_range(exploration),
+        exploration_steps=steps / 2,
+        restart=restart_chance(process, restart),
+        time_limit=time_limit or 0,
+    )

@@ -1,0 +1,27 @@
+"""A Gymnasium environment, used by stepping it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nonmarkov.processes.simulator import Session, Simulator
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Environment(Simulator):
+    """`step` and `reset` are the environment's own, so only one session can run at a time."""
+
+    def session(self, seed: np.random.SeedSequence) -> Session:
+        return _EnvironmentSession(self, int(seed.generate_state(1)[0]))
+
+
+class _EnvironmentSession:
+    def __init__(self, environment: Environment, seed: int) -> None:
+        self.step: Any = environment.step
+        self._reset: Any = environment.reset
+        self._seed: int | None = seed
+
+    def reset(self) -> Any:
+        seed, self._seed = self._seed, None
+        return self._reset(seed=seed)

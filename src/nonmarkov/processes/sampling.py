@@ -1,0 +1,48 @@
+"""Picks the sampler for a process."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nonmarkov.errors import whole_number
+from nonmarkov.processes.compiled_sampler import Compiled, compiled, compiled_sampler
+from nonmarkov.processes.environment import Environment
+from nonmarkov.processes.model import Model
+from nonmarkov.processes.model_sampler import model_sampler
+from nonmarkov.processes.process import Process
+from nonmarkov.processes.python_sampler import python_sampler
+from nonmarkov.processes.sampler import Sampler
+from nonmarkov.processes.simulator import Simulator
+
+LEARNING, EVALUATING, INSPECTING = range(3)
+"""Purposes. With one seed, each still gets its own random numbers."""
+
+
+def seeds_for(purpose: int, seed: int, count: int = 1) -> list[np.random.SeedSequence]:
+    root = np.random.SeedSequence(whole_number("seed", seed, least=0), spawn_key=(purpose,))
+    return root.spawn(count)
+
+
+def sampler_for(process: Process, seeds: Sequence[np.random.SeedSequence]) -> Sampler:
+    """A lane for each seed. Only a model can have more than one."""
+    if isinstance(process, Model):
+        return model_sampler(process, seeds)
+    assert isinstance(process, Simulator)
+    (seed,) = seeds
+    code = compiled(process)
+    if isinstance(code, Compiled):
+        return compiled_sampler(code, seed)
+    return python_sampler(process, seed)
+
+
+def runs_as_python(process: Process) -> bool:
+    return isinstance(process, Simulator) and not isinstance(compiled(process), Compiled)
+
+
+def notes_on(process: Process) -> tuple[str, ...]:
+    """What a result from sampling should say of the process."""
+    if isinstance(process, Simulator) and not isinstance(process, Environment):
+        reason = compiled(process)
+        if isinstance(reason, str):
+            return (*process.notes, f"The simulator ran as Python, because {reason}.")
+    return process.notes

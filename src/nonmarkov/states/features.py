@@ -1,0 +1,122 @@
+"""Runs features of the history as a short program: one instruction for each feature."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nonmarkov.arrays import Floats, Ints
+from nonmarkov.compiling import inlined, struct
+from nonmarkov.states.key_index import KeyIndex
+
+NONE = np.inf
+"""A feature that has no value yet. It sorts last, and fails every comparison."""
+
+SYMBOL, FIELD, ACTION, REWARD, CONSTANT, LAG, FIRST, LAST, COUNT, BINS = range(10)
+EQUAL, UNEQUAL, LESS, AT_MOST, AND, OR, NOT, ADD, SUBTRACT, REMAINDER, MIN, MAX = range(10, 22)
+
+# An instruction has an operation, two inputs and its first cell of memory; and three settings.
+OPERATION, LEFT, RIGHT, CELL = range(4)
+
+LONGEST_SHIFTED = 16
+"""Short lags shift their cells, so equal histories have equal memories. Longer ones rotate."""
+
+
+@inlined
+def _holds(value: float) -> bool:
+    return value != 0 and value != NONE
+
+
+@inlined
+def _combine(operation: int, left: float, right: float) -> float:
+    if operation == AND:
+        return float(_holds(left) and _holds(right))
+    if operation == OR:
+        return float(_holds(left) or _holds(right))
+    if operation == NOT:
+        return float(not _holds(left))
+    if left == NONE or right == NONE:
+        return 0.0 if operation <= AT_MOST else NONE
+    if operation == EQUAL:
+        return float(left == right)
+    if operation == UNEQUAL:
+        return float(left != right)
+    if operation == LESS:
+        return float(left < right)
+    if operation == AT_MOST:
+        return float(left <= right)
+    if operation == ADD:
+        return left + right
+    if operation == SUBTRACT:
+        return left - right
+    if operation == REMAINDER:
+        return left % right
+    return min(left, right) if operation == MIN else max(left, right)
+
+
+@inlined
+def _delay(memory: Floats, lane: int, cell: int, length: int, value: float) -> float:
+    if length <= LONGEST_SHIFTED:
+        for at in range(cell, cell + length):
+            memory[lane, at], value = value, memory[lane, at]
+        return value
+    turn = int(memory[lane, cell + length])
+    memory[lane, cell + length] = turn + 1 if turn + 1 < length else 0
+    memory[lane, cell + turn], value = value, memory[lane, cell + turn]
+    return value
+
+
+@struct
+class FeatureTracker(NamedTuple):
+    program: Ints  # [instruction, 4]
+    settings: Floats  # [instruction, 3]
+    outputs: Ints
+    blank: Floats
+    values: Floats
+    memory: Floats
+    known: KeyIndex
+
+    def begin(self, lane: int, symbol: int, fields: Floats) -> int:
+        for cell in range(len(self.blank)):
+            self.memory[lane, cell] = self.blank[cell]
+        return self.advance(lane, -1, symbol, NONE, fields)
+
+    def advance(self, lane: int, action: int, symbol: int, reward: float, fields: Floats) -> int:
+        memory, settings = self.memory, self.settings
+        for at in range(len(self.program)):
+            operation, cell = self.program[at, OPERATION], self.program[at, CELL]
+            left = self.values[self.program[at, LEFT]]
+            right = self.values[self.program[at, RIGHT]]
+            setting = settings[at, 0]
+            if operation == SYMBOL:  # start
+                value = NONE if symbol < 0 else symbol + setting
+            elif operation == FIELD:  # start, field
+                value = NONE if symbol < 0 else fields[lane, int(settings[at, 1])] + setting
+            elif operation == ACTION:  # start, stride, size
+                factor = action // int(settings[at, 1]) % int(settings[at, 2])
+                value = NONE if action < 0 else factor + setting
+            elif operation == REWARD:
+                value = reward
+            elif operation == CONSTANT:
+                value = setting
+            elif operation == LAG:
+                value = _delay(memory, lane, cell, int(setting), left)
+            elif operation in (FIRST, LAST):
+                wanted = _holds(right) if operation == LAST else memory[lane, cell] == NONE
+                if wanted and left != NONE:
+                    memory[lane, cell] = left
+                value = memory[lane, cell]
+            elif operation == COUNT:  # modulus, ceiling
+                value = min(memory[lane, cell] + _holds(left), settings[at, 1])
+                memory[lane, cell] = value = 0.0 if value == setting else value
+            elif operation == BINS:  # bins, low, width
+                place = np.floor((left - settings[at, 1]) * setting / settings[at, 2])
+                value = NONE if left == NONE else min(max(place, 0.0), setting - 1)
+            else:
+                value = _combine(operation, left, right)
+            self.values[at] = value
+        for position in range(len(self.outputs)):
+            self.known.probe[position] = self.values[self.outputs[position]]
+        return self.known.number()
+
+    def spare(self) -> int:
+        return self.known.spare()

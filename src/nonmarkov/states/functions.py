@@ -1,0 +1,164 @@
+"""State maps written in Python, which kernels call back at every step."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nonmarkov.arrays import Floats, Ints
+from nonmarkov.calling import call_python, python_handle
+from nonmarkov.compiling import struct
+from nonmarkov.errors import InputError
+from nonmarkov.processes.process import Interface
+from nonmarkov.processes.spaces import Finite
+from nonmarkov.states.key_index import KeyIndex, key_index
+from nonmarkov.states.maps import BoundMap, OpenMap, OpenTracker, StateMap
+
+_BEGIN = -1
+_SYMBOL, _REWARD, _LABEL, _FIELDS = range(4)
+
+
+@dataclass
+class History:
+    """The episode so far. `observations` has one more item than the others; the first may be None.
+
+    Where a process hides its rewards, `rewards` stays empty.
+    """
+
+    observations: list[Any]
+    actions: list[Any] = field(default_factory=list)
+    rewards: list[float] = field(default_factory=list)
+
+
+class Machine(StateMap):
+    """A map given by its memory's rules.
+
+    Args:
+        start: `start(observation) -> memory`.
+        update: `update(memory, action, observation, reward) -> memory`, leaving the old one whole.
+        readout: `readout(memory) -> state`. By default the memory is the state.
+
+    Memories and states must be hashable. If a model can reach only so many memories, an agent on
+    this map can be evaluated exactly.
+    """
+
+    keeps_history = False
+
+    def __init__(
+        self,
+        start: Callable[[Any], Any],
+        update: Callable[[Any, Any, Any, Any], Any],
+        readout: Callable[[Any], Hashable] = lambda memory: memory,
+    ) -> None:
+        self.start, self.update, self.readout = start, update, readout
+
+    def bind(self, interface: Interface) -> BoundMap:
+        return BoundMachine(self, interface)
+
+    def __repr__(self) -> str:
+        function = self.readout if self.keeps_history else self.update
+        return f"{type(self).__name__}({getattr(function, '__name__', '...')})"
+
+
+class Function(Machine):
+    """A map as the papers write it: `function(history) -> state`, any hashable value."""
+
+    keeps_history = True
+
+    def __init__(self, function: Callable[[History], Hashable]) -> None:
+        super().__init__(lambda observation: History([observation]), _extend, function)
+
+
+def _extend(history: History, action: Any, observation: Any, reward: float | None) -> History:
+    history.actions.append(action)
+    history.observations.append(observation)
+    if reward is not None:
+        history.rewards.append(reward)
+    return history
+
+
+@struct
+class PythonTracker(NamedTuple):
+    handle: Ints
+    message: Floats
+    memory: Floats
+    known: KeyIndex
+
+    def begin(self, lane: int, symbol: int, fields: Floats) -> int:
+        return self.advance(lane, _BEGIN, symbol, 0.0, fields)
+
+    def advance(self, lane: int, action: int, symbol: int, reward: float, fields: Floats) -> int:
+        self.message[_SYMBOL], self.message[_REWARD] = symbol, reward
+        for position in range(fields.shape[1]):
+            self.message[_FIELDS + position] = fields[lane, position]
+        call_python(self.handle, lane, action)
+        self.known.probe[0] = self.message[_LABEL]
+        return self.known.number()
+
+    def spare(self) -> int:
+        return self.known.spare()
+
+
+class _Numbering:
+    def __init__(self, what: str) -> None:
+        self._what = what
+        self._numbers: dict[Hashable, int] = {}
+        self.items: list[Any] = []
+
+    def __call__(self, item: Any) -> int:
+        try:
+            number = self._numbers.setdefault(item, len(self.items))
+        except TypeError:
+            raise InputError(f"the {self._what} {item!r} is not hashable; use a tuple") from None
+        if number == len(self.items):
+            self.items.append(item)
+        return number
+
+
+class BoundMachine(OpenMap):
+    runs_as_python = True
+    source: Machine
+
+    def __init__(self, source: Machine, interface: Interface) -> None:
+        super().__init__(source, interface, width=1)
+        self.reads_rewards = interface.shows_rewards
+        self.has_finite_memory = not source.keeps_history
+        self._labels = _Numbering("state")
+
+    def with_labels(self, labels: list[Any]) -> Self:
+        return self.knowing(np.array([self._labels(label) for label in labels], float)[:, None])
+
+    def label(self, state: int) -> Any:
+        return self._labels.items[int(self.keys[state, 0])]
+
+    def tracker(self, lanes: int = 1, room: int = 0) -> OpenTracker:
+        return self._tracker(lanes, room, numbered=False)
+
+    def rewindable_tracker(self, room: int) -> OpenTracker:
+        return self._tracker(1, room, numbered=True)
+
+    def _tracker(self, lanes: int, room: int, numbered: bool) -> OpenTracker:
+        """Numbering every memory lets `memory` be rewound, but keeps them all alive."""
+        machine, interface, space = self.source, self.interface, self.interface.observations
+        message = np.zeros(_FIELDS + len(space.fields))
+        memory = np.zeros((lanes, 1))
+        current: list[Any] = [None] * lanes
+        memories = _Numbering("memory")
+
+        def advance(lane: int, action: int) -> None:
+            symbol, reward, _, *fields = message.tolist()
+            numbers = iter([symbol] if isinstance(space, Finite) else fields)
+            observation = None if symbol < 0 else space.assemble(numbers)
+            if action == _BEGIN:
+                now = machine.start(observation)
+            else:
+                before = memories.items[int(memory[lane, 0])] if numbered else current[lane]
+                paid = reward if interface.shows_rewards else None
+                now = machine.update(before, interface.actions.value(action), observation, paid)
+            current[lane] = now
+            if numbered:
+                memory[lane, 0] = memories(now)
+            message[_LABEL] = self._labels(machine.readout(now))
+
+        return PythonTracker(python_handle(advance), message, memory, key_index(self.keys, room))

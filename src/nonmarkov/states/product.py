@@ -1,0 +1,202 @@
+"""A model and a state map, run together: the chain over (hidden state, tracker) pairs.
+
+The pair is Markov even when the state is not, so values on it are exact. Only pairs that some
+history reaches are built.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+import numpy as np
+from scipy import sparse
+
+from nonmarkov.arrays import Bools, Floats, Ints, Sparse
+from nonmarkov.compiling import inlined, kernel
+from nonmarkov.processes.model import Model
+from nonmarkov.processes.sampler import UNOBSERVED
+from nonmarkov.states.key_index import KeyIndex, key_index, keys_in
+from nonmarkov.states.maps import BoundMap, OpenMap, OpenTracker, Tracker
+
+MOST_EDGES = 60_000_000
+MOST_CELLS = 60_000_000
+MOST_PYTHON_EDGES = 1_000_000
+
+_HIDDEN, _STATE, _MEMORY = range(3)
+_DONE, _NEEDS_PAIRS, _NEEDS_EDGES = range(3)
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """Row `pair * width + k` is the pair's k-th action: all of them, or the policy's one."""
+
+    state_map: BoundMap
+    """The map, now knowing every state that it reaches."""
+    hidden: Ints
+    states: Ints
+    actions: Ints  # [pair, k]
+    rewards: Floats  # [pair, k]
+    transitions: Sparse
+    """[row, next pair]. What a row lacks of 1 ends the return. Masked rows are empty."""
+    start: Floats
+
+
+class _Tables(NamedTuple):
+    offsets: Ints
+    successors: Ints
+    probabilities: Floats
+    ends: Bools
+    rewards: Floats
+    outcome_rewards: Floats  # empty if there are none
+    allowed: Bools
+    start: Floats
+    shown_offsets: Ints  # empty for an MDP
+    shown: Ints
+    shown_chances: Floats
+
+
+class _Chain(NamedTuple):
+    pairs: KeyIndex
+    start: Floats
+    actions: Ints
+    offsets: Ints
+    successors: Ints
+    probabilities: Floats
+    edge_to: Ints  # the last edge into each pair, so that a row has one edge for each successor
+
+
+@inlined
+def _pair(pairs: KeyIndex, tracker: Tracker, hidden: int, state: int) -> int:
+    pairs.probe[_HIDDEN], pairs.probe[_STATE] = hidden, state
+    for cell in range(tracker.memory.shape[1]):
+        pairs.probe[_MEMORY + cell] = tracker.memory[0, cell]
+    return pairs.number()
+
+
+@kernel
+def _explore(model: _Tables, tracker: Tracker, q: Floats, chain: _Chain, fields: Floats) -> int:
+    """Breadth first. With rows in `q`, follows only the best allowed action of each state."""
+    pairs, is_mdp = chain.pairs, len(model.shown_offsets) == 0
+    n_states, n_actions = model.rewards.shape
+    for hidden in range(n_states):
+        if model.start[hidden] > 0:
+            state = tracker.begin(0, hidden if is_mdp else UNOBSERVED, fields)
+            chain.start[_pair(pairs, tracker, hidden, state)] = model.start[hidden]
+    pair = edges = 0
+    while pair < pairs.used[0]:
+        hidden, state = int(pairs.keys[pair, _HIDDEN]), int(pairs.keys[pair, _STATE])
+        for choice in range(chain.actions.shape[1]):
+            action = choice
+            if len(q):
+                action = -1
+                for other in range(n_actions):
+                    if model.allowed[hidden, other] and (
+                        action < 0 or q[state, other] > q[state, action]
+                    ):
+                        action = other
+            chain.actions[pair, choice] = action
+            row, first_edge = hidden * n_actions + action, edges
+            for outcome in range(model.offsets[row], model.offsets[row + 1]):
+                if model.ends[outcome] or not model.allowed[hidden, action]:
+                    continue
+                entered, reward = int(model.successors[outcome]), model.rewards[hidden, action]
+                if len(model.outcome_rewards):
+                    reward = model.outcome_rewards[outcome]
+                first, end = 0, 1
+                if not is_mdp:
+                    first = model.shown_offsets[action * n_states + entered]
+                    end = model.shown_offsets[action * n_states + entered + 1]
+                for at in range(first, end):
+                    symbol = entered if is_mdp else int(model.shown[at])
+                    for cell in range(tracker.memory.shape[1]):
+                        tracker.memory[0, cell] = pairs.keys[pair, _MEMORY + cell]
+                    reached = tracker.advance(0, action, symbol, reward, fields)
+                    target = _pair(pairs, tracker, entered, reached)
+                    if target == len(pairs.keys):
+                        return _NEEDS_PAIRS
+                    if chain.edge_to[target] < first_edge:
+                        if edges == len(chain.successors):
+                            return _NEEDS_EDGES
+                        chain.edge_to[target], chain.successors[edges] = edges, target
+                        edges += 1
+                    chance = 1.0 if is_mdp else model.shown_chances[at]
+                    chain.probabilities[chain.edge_to[target]] += (
+                        chance * model.probabilities[outcome]
+                    )
+            chain.offsets[pair * chain.actions.shape[1] + choice + 1] = edges
+        pair += 1
+    return _DONE
+
+
+def product(model: Model, state_map: BoundMap, q: Floats | None = None) -> Product | None:
+    """The reachable pairs, or None if they are too many.
+
+    With `q`, only the greedy policy is followed; its last row serves states unknown to the map.
+    """
+    if not state_map.has_finite_memory:
+        return None
+    width = model.n_actions if q is None else 1
+    key_width = _MEMORY + state_map.tracker().memory.shape[1]
+    most_edges = MOST_PYTHON_EDGES if state_map.runs_as_python else MOST_EDGES
+    most_edges = max(most_edges, len(model.successors))
+    most_pairs = min(most_edges, MOST_CELLS) // (key_width + width)
+    most_pairs = max(most_pairs, model.n_states)
+    pairs = min(model.n_states * min(max(state_map.size, 64), 4096), most_pairs, 1 << 18)
+    pairs = max(pairs, model.n_states)
+    tables, policy = _tables(model), np.empty((0, 0)) if q is None else q
+    while True:
+        tracker = state_map.rewindable_tracker(room=pairs if q is None else 0)
+        chain = _Chain(  # pages that no edge touches cost nothing
+            key_index(np.empty((0, key_width)), pairs),
+            np.zeros(pairs),
+            np.empty((pairs, width), dtype=np.int32),
+            np.zeros(pairs * width + 1, dtype=np.int32),
+            np.empty(most_edges, dtype=np.int32),
+            np.zeros(most_edges),
+            np.full(pairs, -1, dtype=np.int32),
+        )
+        status = _explore(tables, tracker, policy, chain, np.zeros((1, 1)))
+        if status == _DONE:
+            break
+        if status == _NEEDS_EDGES or pairs == most_pairs:
+            return None
+        pairs = min(8 * pairs, most_pairs)
+    if q is None and isinstance(state_map, OpenMap):
+        state_map = state_map.knowing(keys_in(cast("OpenTracker", tracker).known).copy())
+    return _assemble(model, state_map, chain)
+
+
+def _tables(model: Model) -> _Tables:
+    shown = sparse.csr_array((0, 0)) if model.emissions is None else model.emissions
+    return _Tables(
+        model.offsets,
+        model.successors,
+        model.probabilities,
+        model.ends,
+        model.rewards,
+        np.empty(0) if model.outcome_rewards is None else model.outcome_rewards,
+        model.allowed,
+        model.start,
+        shown.indptr[: 0 if model.is_mdp else None].astype(np.int64),
+        shown.indices.astype(np.int32),
+        shown.data,
+    )
+
+
+def _assemble(model: Model, state_map: BoundMap, chain: _Chain) -> Product:
+    keys = keys_in(chain.pairs)
+    hidden, actions = keys[:, _HIDDEN].astype(np.int64), chain.actions[: len(keys)].copy()
+    offsets = chain.offsets[: actions.size + 1].copy()
+    edges = slice(offsets[-1])
+    transitions = sparse.csr_array(
+        (chain.probabilities[edges], chain.successors[edges], offsets),
+        shape=(actions.size, len(keys)),
+    )
+    return Product(
+        state_map,
+        hidden,
+        keys[:, _STATE].astype(np.int64),
+        actions,
+        model.rewards[hidden[:, None], actions],
+        transitions,
+        chain.start[: len(keys)].copy(),
+    )
