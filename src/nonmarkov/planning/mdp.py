@@ -8,14 +8,25 @@ import numpy as np
 
 from nonmarkov.errors import InputError, positive
 from nonmarkov.planning.mdp_episodic import Merged, towards_end
-from nonmarkov.planning.mdp_exact import solve_exactly
-from nonmarkov.planning.mdp_table import EPSILON, Backup, Solution, Table, largest, table_of
+from nonmarkov.planning.mdp_exact import can_end, solve_exactly
+from nonmarkov.planning.mdp_mixing import iterate_mixing
+from nonmarkov.planning.mdp_ordered import iterate_ordered
+from nonmarkov.planning.mdp_table import (
+    EPSILON,
+    Backup,
+    Solution,
+    Table,
+    front_of,
+    largest,
+    table_of,
+)
 from nonmarkov.planning.result import Plan
 from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline
 
 TOLERANCE = 1e-6
 LARGEST_REWARD = 1e200
+_SMALL = 64
 
 
 def plan_mdp(model: Model, tolerance: float | None = None, seconds: float | None = None) -> Plan:
@@ -40,7 +51,7 @@ def plan_mdp(model: Model, tolerance: float | None = None, seconds: float | None
 
     q, error, rows = solution
     if tolerance is None and error > wanted:
-        wanted = max(wanted, 32 * EPSILON * largest(q))
+        wanted = max(wanted, 128 * EPSILON * largest(q))
     if error > wanted:
         cause = "Time ran out" if deadline.passed else "The precision of float64 ran out"
         notes.append(f"{cause} before the error was within the tolerance.")
@@ -63,11 +74,40 @@ def plan_mdp(model: Model, tolerance: float | None = None, seconds: float | None
 
 
 def _discounted(table: Table, tolerance: float, deadline: Deadline) -> Solution:
+    """Tries the methods from the cheapest on, each for as long as it is the better bet."""
     values, backup = np.zeros(table.n_states + 1), Backup(table)
-    backup.update(values)
-    return solve_exactly(table, values, backup.policy, tolerance, deadline)
+    if table.n_states <= _SMALL:
+        backup.start()
+        return solve_exactly(table, values, backup.policy, tolerance, 0, deadline)
+    front = front_of(table)
+    if front == np.inf:
+        backup.start()
+        iterate_mixing(values, backup, tolerance, deadline)
+    if backup.error > max(tolerance, 2 * backup.noise):
+        error, residual = backup.error, 0.7 * tolerance * (1 - table.gamma)
+        swept = iterate_ordered(table, residual, _sweeps(front), deadline)
+        backup.update(swept)
+        if backup.error <= error:
+            values = swept
+        else:
+            backup.update(values)
+    if backup.error <= tolerance or deadline.passed:
+        return backup.solution()
+    return solve_exactly(table, values, backup.policy, tolerance, front, deadline)
 
 
 def _undiscounted(table: Table, tolerance: float, deadline: Deadline) -> Solution:
-    policy = towards_end(table, table.rewards > -np.inf)[0]
-    return solve_exactly(table, np.zeros(table.n_states + 1), policy, tolerance, deadline)
+    values, backup = np.zeros(table.n_states + 1), Backup(table)
+    front = front_of(table) if table.n_states > _SMALL else 0
+    if 0 < front < np.inf:
+        values = iterate_ordered(table, tolerance / table.n_states / 100, _sweeps(front), deadline)
+    backup.update(values)
+    policy = backup.policy
+    if not (ending := can_end(table, policy)).all():
+        policy = np.where(ending, policy, towards_end(table, table.rewards > -np.inf)[0])
+    return solve_exactly(table, values, policy, tolerance, front, deadline)
+
+
+def _sweeps(front: float) -> float:
+    """How many sweeps cost about as much as solving by linear systems would."""
+    return 40 + (front if front < np.inf else 0)

@@ -10,17 +10,22 @@ a small bonus on every step, and again with a small penalty, and then check the 
 With gamma = 1 both need every endless policy to lose without limit; see `mdp_episodic`.
 """
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
 from nonmarkov.arrays import Bools, Floats, Ints, Sparse
 from nonmarkov.compiling import inlined
 from nonmarkov.planning.mdp_table import EPSILON, ONE, Solution, Table, largest, plain_kernel
-from nonmarkov.processes.chains import can_reach, resolve
+from nonmarkov.processes.chains import Resolver, can_reach
 from nonmarkov.processes.endings import spans
 from nonmarkov.progress import Deadline
 
-DENSE_STATES = 200
+_DENSE_STATES = 200
+_FACTORED_FRONT = 2000
 _TINY = float(np.finfo(np.float64).tiny)
 
 
@@ -111,26 +116,52 @@ def can_end(table: Table, policy: Ints) -> Bools:
     return can_reach(chain, np.arange(table.n_states + 1) == table.n_states)[:-1]
 
 
-def _returns(table: Table, policy: Ints, rewards: Floats) -> Floats | None:
-    """The policy's values for these rewards, or None if float64 cannot hold them."""
-    size = table.n_states
-    values: Floats
-    if table.gamma == 1 and not can_end(table, policy).all():
-        return None
-    try:
-        if size <= DENSE_STATES:
-            system = np.zeros((size, size + 1))
-            _fill_system(table, policy, system)
-            values = np.asarray(np.linalg.solve(system[:, :-1], rewards), dtype=np.float64)
-        else:
-            values = resolve(table.gamma * chain_of(table, policy)[:, :-1], rewards)
-    except (np.linalg.LinAlgError, RuntimeError):  # singular, from NumPy or SuperLU
-        return None
-    return values if np.abs(values).max() < 1e280 else None
+class _Evaluator:
+    """Values of policies for any rewards. It keeps the last policy's factors."""
+
+    def __init__(self, table: Table, front: float) -> None:
+        self.table, self.front = table, front
+        self.policy: Ints = np.empty(0, dtype=np.int64)
+        self.solve: Callable[[Floats], Any] | None = None
+
+    def returns(self, policy: Ints, rewards: Floats) -> Floats | None:
+        """None if the policy never ends, or ends so late that float64 cannot tell."""
+        if not np.array_equal(policy, self.policy):
+            self.policy, self.solve = policy.copy(), self._solver(policy)
+        if self.solve is None:
+            return None
+        try:
+            values: Floats = self.solve(rewards)
+        except (np.linalg.LinAlgError, RuntimeError):  # singular, from NumPy or SuperLU
+            return None
+        return values if np.abs(values).max() < 1e280 else None
+
+    def horizon(self, policy: Ints) -> float:
+        """The most steps to expect. Only a guide for choosing margins."""
+        if self.table.gamma < 1:
+            return 1 / (1 - self.table.gamma)
+        steps = self.returns(policy, np.ones(len(policy)))
+        return 1 / EPSILON if steps is None else largest(steps)
+
+    def _solver(self, policy: Ints) -> Callable[[Floats], Any] | None:
+        table, size = self.table, self.table.n_states
+        if table.gamma == 1 and not can_end(table, policy).all():
+            return None
+        if size > _DENSE_STATES:
+            chain = table.gamma * chain_of(table, policy)[:, :-1]
+            return Resolver(chain, factor=self.front <= _FACTORED_FRONT).solve
+        system = np.zeros((size, size + 1))
+        _fill_system(table, policy, system)
+        return partial(np.linalg.solve, system[:, :-1])
 
 
 def _iterate(
-    table: Table, values: Floats, policy: Ints, margin: float, deadline: Deadline
+    table: Table,
+    values: Floats,
+    policy: Ints,
+    margin: float,
+    evaluator: _Evaluator,
+    deadline: Deadline,
 ) -> tuple[Floats, Floats]:
     """Improves `values` and `policy` in place. Returns the last advantages and their rounding."""
     before = np.inf
@@ -143,41 +174,50 @@ def _iterate(
         if not moved and before < np.inf and (residual <= least or residual > before / 2):
             return gains, noise
         if residual > least:
-            if deadline.passed or (correction := _returns(table, policy, own)) is None:
+            if deadline.passed or (correction := evaluator.returns(policy, own)) is None:
                 return gains, noise
             values[:-1] += correction
         before = residual
 
 
 def solve_exactly(
-    table: Table, values: Floats, policy: Ints, tolerance: float, deadline: Deadline
+    table: Table, values: Floats, policy: Ints, tolerance: float, front: float, deadline: Deadline
 ) -> Solution:
     """Starts from `values` and `policy`, and improves both in place.
 
     With gamma = 1 the policy must end. The error is infinite if nothing could be certified.
     """
     firsts = table.firsts.view(np.int64)
-    horizon = 1 / (1 - table.gamma) if table.gamma < 1 else _horizon(table, policy)
-    gains, noise = _iterate(table, values, policy, tolerance / horizon / 16, deadline)
+    evaluator = _Evaluator(table, front)
+    horizon = evaluator.horizon(policy)
+    margin = tolerance / horizon / 16
+    gains, noise = _iterate(table, values, policy, margin, evaluator, deadline)
     base = np.repeat(values[:-1], np.diff(firsts))
-    q = base + gains
-    rounding = float(noise.max()) + 2 * EPSILON * (largest(q) + largest(values))
-    if table.gamma < 1:
+    rounding = float(noise.max()) + 4 * EPSILON * (largest(base + gains) + largest(values))
+    for refinements_left in (2, 1, 0):
         residual = max(
             (gains + noise).max(), -np.maximum.reduceat(gains - noise, firsts[:-1]).min()
         )
-        error = residual * horizon * (1 + 4 * EPSILON) + rounding
+        error = residual * horizon * (1 + 4 * EPSILON) + rounding if table.gamma < 1 else np.inf
+        best = Solution(base + gains, float(error), policy)
         if error <= tolerance:
-            return Solution(q, float(error), policy)
-    else:
-        error, horizon = np.inf, _horizon(table, policy)
+            return best
+        if residual <= 4 * margin or not refinements_left:
+            break
+        finer, rest = table._replace(rewards=gains), np.zeros(len(values))
+        gains, more_noise = _iterate(finer, rest, policy, margin, evaluator, deadline)
+        noise += more_noise
+        base += np.repeat(rest[:-1], np.diff(firsts))
+        rounding += float(more_noise.max()) + 4 * EPSILON * largest(rest)
 
-    best = Solution(q, float(error), policy)
+    horizon = evaluator.horizon(policy)
     ceiling = _ceiling(table) - base
     bonus = min(tolerance, 1e-6 * (largest(values) or tolerance)) / horizon / 8
     for _ in range(4):
-        low, safe = _bound(table._replace(rewards=gains - noise), policy, -bonus, deadline)
-        high, _ = _bound(table._replace(rewards=gains + noise), policy, bonus, deadline)
+        low, safe = _bound(
+            table._replace(rewards=gains - noise), policy, -bonus, evaluator, deadline
+        )
+        high, _ = _bound(table._replace(rewards=gains + noise), policy, bonus, evaluator, deadline)
         if low is not None:
             high = ceiling if high is None else np.minimum(high, ceiling)
             allowed = gains > -np.inf
@@ -190,11 +230,6 @@ def solve_exactly(
             break
         bonus /= 1000  # some policy that is nearly best takes far longer than ours
     return best
-
-
-def _horizon(table: Table, policy: Ints) -> float:
-    steps = _returns(table, policy, np.ones(table.n_states))
-    return 1 / EPSILON if steps is None else largest(steps)
 
 
 def _ceiling(table: Table) -> Floats:
@@ -211,13 +246,18 @@ def _ceiling(table: Table) -> Floats:
 
 
 def _bound(
-    table: Table, policy: Ints, bonus: float, deadline: Deadline
+    table: Table, policy: Ints, bonus: float, evaluator: _Evaluator, deadline: Deadline
 ) -> tuple[Floats | None, Ints]:
     """A checked bound on q, above it if `bonus` is positive, and the policy that gave it."""
     firsts = table.firsts.view(np.int64)
     values, policy = np.zeros(table.n_states + 1), policy.copy()
     _iterate(
-        table._replace(rewards=table.rewards + bonus), values, policy, abs(bonus) / 4, deadline
+        table._replace(rewards=table.rewards + bonus),
+        values,
+        policy,
+        abs(bonus) / 4,
+        evaluator,
+        deadline,
     )
     gains, noise = advantages(table, values)
     gains += np.copysign(noise, bonus)

@@ -12,6 +12,8 @@ EPSILON = float(np.finfo(np.float64).eps)
 ONE = np.uint64(1)
 """Indices are unsigned, which spares Numba a test for negative ones at every read."""
 
+_BALL = 2000
+
 plain_kernel = kernel_with(_nrt=False)
 """A kernel that allocates nothing, and so counts no references."""
 
@@ -62,6 +64,46 @@ def table_of(model: Model) -> Table:
     )
 
 
+def front_of(table: Table) -> float:
+    """About how many states it takes to cut the model in two; infinite if it spreads fast.
+
+    Judged from a few small balls: the states within k steps of one, as k grows.
+    """
+    size = table.n_states
+    most = min(_BALL, size // 3)
+    queue = np.empty(size + 1, dtype=np.uint32)
+    front = 0
+    for share in (0.21, 0.53, 0.87):
+        seen = np.zeros(size + 1, dtype=np.bool_)
+        inner, outer = _last_balls(table, int(share * size), most, seen, queue)
+        if outer > 1.6 * inner:
+            return np.inf
+        # A ball that stopped growing, as in a pocket, says nothing; assume a plane.
+        front = max(front, outer - inner or int(most**0.5))
+    return float(front * (size / most) ** 0.5)
+
+
+@plain_kernel
+def _last_balls(table: Table, origin: int, most: int, seen: Any, queue: Any) -> tuple[int, int]:
+    """The sizes of a ball before and after the step that takes it past `most` states."""
+    seen[origin] = seen[len(seen) - 1] = True
+    queue[0], begin, count = origin, 0, 1
+    while begin < count <= most:
+        end = count
+        for place in range(begin, end):
+            state = queue[place]
+            first, last = table.firsts[state], table.firsts[state + ONE]
+            for outcome in range(table.offsets[first], table.offsets[last]):
+                successor = table.successors[outcome]
+                if not seen[successor]:
+                    seen[successor], queue[count] = True, successor
+                    count += 1
+            if count > 2 * most:
+                break
+        begin = end
+    return begin, count
+
+
 @plain_kernel
 def _widest(offsets: Any) -> Any:
     width = ONE
@@ -87,6 +129,16 @@ def back_up(table: Table, values: Floats, q: Floats, gains: Floats, policy: Ints
         policy[state] = choice
 
 
+@plain_kernel
+def _choose(firsts: Any, q: Floats, values: Floats, policy: Ints) -> None:
+    for state in range(len(policy)):
+        best, choice = -np.inf, firsts[state]
+        for row in range(firsts[state], firsts[state + 1]):
+            choice = row if q[row] > best else choice
+            best = max(best, q[row])
+        values[state], policy[state] = best, choice
+
+
 class Backup:
     """One backup of any values bounds the optimal ones (MacQueen), if gamma is below 1.
 
@@ -100,6 +152,12 @@ class Backup:
         self.policy = np.empty(table.n_states, dtype=np.int64)
         self.reward_size = largest(table.rewards)
         self.shift, self.error, self.noise = 0.0, np.inf, 0.0
+
+    def start(self) -> None:
+        """The backup of values that are all 0, which needs no transitions."""
+        self.q[:] = self.table.rewards
+        _choose(self.table.firsts, self.q, self.gains, self.policy)
+        self.bound(np.zeros(1))
 
     def update(self, values: Floats) -> None:
         back_up(self.table, values, self.q, self.gains, self.policy)

@@ -1,5 +1,9 @@
 """Linear systems on Markov chains, solved with a bound on the error."""
 
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
@@ -7,7 +11,8 @@ from scipy.sparse import csgraph, linalg
 from nonmarkov.arrays import Bools, Floats, Sparse
 
 _ALWAYS_FACTOR = 500
-_KRYLOV_ITERATIONS = 1000
+_FIRST_ITERATIONS = 50
+_MOST_ITERATIONS = 1000
 _RESIDUAL = 1e-13
 _ENDS = 1e-12
 """A row that lacks less than this of 1 lacks it by rounding."""
@@ -15,22 +20,61 @@ _ENDS = 1e-12
 
 def resolve(chain: Sparse, source: Floats) -> Floats:
     """The x with x = source + chain @ x. The powers of `chain` must tend to 0."""
-    system = sparse.eye_array(len(source), format="csr") - chain
-    scale = np.abs(source).max(initial=0.0)
-    if scale == 0:
-        return np.zeros(len(source))
-    solution: Floats
-    # Factoring fills in on chains that mix fast, which are those where Krylov methods shine.
-    if len(source) > _ALWAYS_FACTOR:
-        for method, rounds in ((linalg.bicgstab, _KRYLOV_ITERATIONS), (linalg.lgmres, 20)):
-            with np.errstate(all="ignore"):
-                solution, _ = method(system, source / scale, rtol=_RESIDUAL, maxiter=rounds)
-                residual = np.abs(system @ solution - source / scale).max()
-            if residual <= 100 * _RESIDUAL * np.abs(solution).max() < np.inf:
-                solution *= scale
-                return solution
-    solution = linalg.splu(system.tocsc()).solve(source)
-    return solution
+    return Resolver(chain).solve(source)
+
+
+class Resolver:
+    """`resolve` for many sources. `factor` says that the chain is known to factor cheaply.
+
+    Factoring fills in on chains that mix fast, which are those where Krylov methods shine. So
+    those run first, for about as long as factoring would take.
+    """
+
+    def __init__(self, chain: Sparse, factor: bool = False) -> None:
+        size = chain.shape[0]
+        self._system = sparse.eye_array(size, format="csr") - chain
+        never_branches = np.diff(self._system.indptr).max(initial=0) <= 2
+        self._factor = factor or never_branches or size <= _ALWAYS_FACTOR
+
+    def solve(self, source: Floats) -> Floats:
+        scale = np.abs(source).max(initial=0.0)
+        if scale == 0:
+            return np.zeros(len(source))
+        if not self._factor:
+            guess = None
+            for method, rounds in self._attempts():
+                with np.errstate(all="ignore"):
+                    solution, _ = method(
+                        self._system, source / scale, guess, rtol=_RESIDUAL, maxiter=rounds
+                    )
+                    residual = np.abs(self._system @ solution - source / scale).max()
+                if residual <= 100 * _RESIDUAL * np.abs(solution).max() < np.inf:
+                    return np.asarray(solution * scale)
+                guess = solution if residual < 1 else None
+            self._factor = True
+        return np.asarray(self._factors.solve(source))
+
+    def _attempts(self) -> Iterator[tuple[Any, int]]:
+        yield linalg.bicgstab, _FIRST_ITERATIONS
+        if self._bandwidth > _FIRST_ITERATIONS:
+            yield linalg.bicgstab, min(self._bandwidth, _MOST_ITERATIONS)
+        if self._bandwidth > _MOST_ITERATIONS:
+            yield linalg.lgmres, 20
+
+    @cached_property
+    def _factors(self) -> Any:
+        return linalg.splu(self._system.tocsc(), panel_size=2, relax=1)
+
+    @cached_property
+    def _bandwidth(self) -> int:
+        """In a good order. Hubs, such as a state that all reset to, are factored last for free."""
+        system, size = self._system, self._system.shape[0]
+        degrees = np.diff(system.indptr) + np.bincount(system.indices, minlength=size)
+        ordinary = degrees < max(10 * size**0.5, 10 * degrees.mean())
+        rest = system if ordinary.all() else system[ordinary][:, ordinary]
+        places = np.argsort(csgraph.reverse_cuthill_mckee(rest))
+        edges = rest.tocoo()
+        return int(np.abs(places[edges.row] - places[edges.col]).max(initial=0))
 
 
 def chain_values(chain: Sparse, rewards: Floats, gamma: float) -> tuple[Floats, float]:
@@ -71,6 +115,9 @@ def _certified(chain: Sparse, rewards: Floats, horizon: float) -> tuple[Floats, 
 
 def _endless_loops(chain: Sparse, rewards: Floats) -> tuple[Bools, Floats]:
     """The states in closed classes, and for each the sign of its reward in the long run."""
+    chain = chain.copy()
+    chain.sum_duplicates()  # SciPy's search for components can loop for ever on a repeated entry
+    chain.eliminate_zeros()
     count, component = csgraph.connected_components(chain, connection="strong")
     edges = chain.tocoo()
     is_open = np.zeros(count, dtype=np.bool_)
