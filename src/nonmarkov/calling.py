@@ -19,7 +19,11 @@ OUTCOME = types.Tuple((types.float64, types.float64, types.boolean))
 
 
 def python_handle(function: Callable[[int, int], None]) -> Ints:
-    return np.frombuffer(ctypes.py_object(function), dtype=np.uintp)
+    return _viewed(ctypes.py_object(function))
+
+
+def _viewed(pointer: Any) -> Ints:
+    return np.frombuffer(pointer, dtype=np.uintp)
 
 
 def call_python(handle: Ints, first: int, second: int) -> None:
@@ -56,7 +60,7 @@ def compiled_handle(compiled: Any) -> Ints:
         compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
     )
     address.code = compiled  # type: ignore[attr-defined]
-    return np.frombuffer(address, dtype=np.uintp)
+    return _viewed(address)
 
 
 def _type_call_compiled(context: Any, address: Any, memory: Any, action: Any, rng: Any) -> Any:

@@ -20,14 +20,19 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, event, types
-from numba.extending import intrinsic, overload, overload_method, register_jitable
+from numba.core.typing import templates
+from numba.extending import intrinsic, overload, register_jitable
 
 from nonmarkov.progress import record_compile_time
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
+
+signed = cast("Callable[[Any], int]", np.int64)
+"""In a kernel, `int` would leave a small unsigned number as it is."""
 
 log = logging.getLogger("nonmarkov")
 
@@ -81,7 +86,15 @@ def _declare_method(name: str, signature: inspect.Signature) -> None:
         return _methods[name].get(self.instance_class)
 
     choose.__signature__ = signature  # type: ignore[attr-defined]
-    overload_method(types.BaseNamedTuple, name, strict=False, jit_options=_INLINED)(choose)
+    # What `overload_method` does, except that it would claim the name in every NamedTuple there is.
+    general = templates.make_overload_method_template(types.BaseNamedTuple, name, choose, "never")
+
+    def resolve(self: Any, owner: Any, attribute: str) -> Any:
+        is_ours = owner.instance_class in _methods[name]
+        return general._resolve(self, owner, attribute) if is_ours else None
+
+    templates.infer_getattr(type(general)(general.__name__, (general,), {"_resolve": resolve}))
+    overload(choose, strict=False, jit_options=_INLINED)(choose)
 
 
 def prefetch(array: Any, index: Any) -> None:

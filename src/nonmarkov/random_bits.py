@@ -1,28 +1,25 @@
-"""Random numbers for kernels: SplitMix64, with a stream for each lane."""
-
-from collections.abc import Sequence
+"""Random numbers for kernels: SplitMix64."""
 
 import numpy as np
 
 from nonmarkov.arrays import Ints, unshared
-from nonmarkov.compiling import inlined
+from nonmarkov.compiling import inlined, signed
 
 SPAN = 2**32
 
 
-def streams(seeds: Sequence[np.random.SeedSequence], purpose: int) -> Ints:
-    """A stream for each seed. Those for different purposes are independent."""
-    states = [seed.generate_state(purpose + 1, np.uint64)[purpose] for seed in seeds]
-    return unshared(len(states), np.uint64, states)
+def stream(seed: np.random.SeedSequence, purpose: int) -> Ints:
+    """The state of a generator. Those for different purposes are independent."""
+    return unshared(1, np.uint64, seed.generate_state(purpose + 1, np.uint64)[purpose])
 
 
 @inlined
-def draw(states: Ints, lane: int) -> tuple[int, int]:
+def draw(state: Ints) -> tuple[int, int]:
     """Two independent numbers, uniform below `SPAN`."""
-    bits = states[lane] + np.uint64(0x9E3779B97F4A7C15)
-    states[lane] = bits
+    bits = state[0] + np.uint64(0x9E3779B97F4A7C15)
+    state[0] = bits
     bits = mix(bits)
-    return np.int64(bits >> np.uint64(32)), np.int64(bits & np.uint64(SPAN - 1))  # type: ignore[return-value]
+    return signed(bits >> np.uint64(32)), signed(bits & np.uint64(SPAN - 1))
 
 
 @inlined
@@ -35,4 +32,4 @@ def mix(bits: np.uint64) -> np.uint64:
 @inlined
 def below(count: int, number: int) -> int:
     """Scales a drawn number to the range from 0 to `count`, without dividing."""
-    return np.int64((np.uint64(number) * np.uint64(count)) >> np.uint64(32))  # type: ignore[return-value]
+    return signed((np.uint64(number) * np.uint64(count)) >> np.uint64(32))

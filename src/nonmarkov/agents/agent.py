@@ -35,9 +35,9 @@ class Agent:
 
     @cached_property
     def acting_table(self) -> Floats:
-        """`q` with a last row for unknown states, and finite, so that a mask always outweighs it."""
-        table = np.vstack([self.q, np.zeros(self.q.shape[1])])
-        return np.nan_to_num(table, copy=False)
+        """`q` with a last row for unknown states, and finite so that masks outweigh it."""
+        table: Floats = np.nan_to_num(np.vstack([self.q, np.zeros(self.q.shape[1])]), copy=False)
+        return table
 
     @cached_property
     def policy(self) -> Ints:

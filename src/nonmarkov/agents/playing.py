@@ -89,7 +89,7 @@ def estimate(
     time_limit = None if isinstance(process, Model) else process.time_limit
     longest = time_limit or max(discount_horizon(process.gamma), 1000 * (steps is None))
     game = _Game(process.gamma, longest, np.zeros(4, dtype=np.int64), np.zeros((wanted, 4)))
-    sampler = sampler_for(process, seeds_for(EVALUATING, seed))
+    sampler = sampler_for(process, seeds_for(EVALUATING, seed)[0])
     tracker, slices, position = agent.state.tracker(), Slices(), game.position
     budget = steps or wanted * longest
     enough = _DEFAULT_STEPS[is_slow] if episodes is None else budget

@@ -3,10 +3,8 @@
 Each run has its own random numbers, so the result does not depend on the number of threads.
 """
 
-import math
 import os
 import threading
-from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any
 
@@ -15,9 +13,10 @@ import numpy as np
 from nonmarkov.agents.agent import Agent
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.errors import InputError, Interrupted, whole_number
-from nonmarkov.learning.batch import Batch, require_room
+from nonmarkov.learning.kernel import TALLY
 from nonmarkov.learning.result import Curve, Learning
 from nonmarkov.learning.rules import StepSize, rules_for
+from nonmarkov.learning.run import Run, require_room
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.sampling import LEARNING, notes_on, runs_as_python, seeds_for
@@ -27,8 +26,9 @@ from nonmarkov.states.maps import BoundMap, OpenMap
 GUARANTEE = "converges to Q* if Q* is uniform within each state (Theorem 7)"
 MOST_RUNS = 100_000
 _CHECKPOINTS = 100
-_MOST_SNAPSHOT_CELLS = 2_000
-_MOST_LANES = 8
+_MOST_SNAPSHOT_CELLS = 10_000
+_MOST_LANES = 16
+_FEWEST_EPISODES_A_LANE = 100
 
 
 def default_steps(process: Process, state_map: BoundMap) -> int:
@@ -61,23 +61,24 @@ def q_learn(
     rules = rules_for(process, steps, step_size, exploration, restart, average)
     first_values = _initial_table(initial, state_map)
     threads = whole_number("threads", (os.cpu_count() or 1) if threads is None else threads)
-    lanes = min(math.ceil(runs / threads), _MOST_LANES) if isinstance(process, Model) else 1
+    lanes = 1
     if runs_as_python(process) or state_map.runs_as_python:
-        threads = lanes = 1
-    seeds = seeds_for(LEARNING, seed, runs)
-    batches = [
-        Batch(process, state_map, rules, seeds[first : first + lanes], first_values, runs)
-        for first in range(0, runs, lanes)
+        threads = 1
+    elif isinstance(process, Model):
+        lanes = min(max(int(steps * rules.restart / _FEWEST_EPISODES_A_LANE), 1), _MOST_LANES)
+    group = [
+        Run(process, state_map, rules, own_seed, lanes, first_values, runs)
+        for own_seed in seeds_for(LEARNING, seed, runs)
     ]
     checkpoints = np.unique(np.arange(1, _CHECKPOINTS + 1) * steps // _CHECKPOINTS)
     checkpoints = checkpoints[checkpoints > 0]
-    snapshots = 0 < state_map.size * process.actions.size <= _MOST_SNAPSHOT_CELLS
+    snapshots = 0 < state_map.size * process.actions.size * runs <= _MOST_SNAPSHOT_CELLS
     try:
-        _run_all(batches, checkpoints, snapshots, threads)
+        _run_all(group, checkpoints, snapshots, threads)
     except KeyboardInterrupt:
-        begun = [batch for batch in batches if batch.steps] or batches
+        begun = [run for run in group if run.steps] or group
         raise Interrupted(_gather(process, state_map, begun, checkpoints, first_values)) from None
-    return _gather(process, state_map, batches, checkpoints, first_values)
+    return _gather(process, state_map, group, checkpoints, first_values)
 
 
 def _initial_table(initial: Any, state_map: BoundMap) -> Floats:
@@ -92,82 +93,76 @@ def _initial_table(initial: Any, state_map: BoundMap) -> Floats:
     return values
 
 
-def _run_all(batches: list[Batch], checkpoints: Ints, snapshots: bool, threads: int) -> None:
-    stop = threading.Event()
-    with bar("Learning", len(batches) * int(checkpoints[-1])) as show:
-        if threads == 1 or len(batches) == 1:
+def _run_all(group: list[Run], checkpoints: Ints, snapshots: bool, threads: int) -> None:
+    steps, stop = int(checkpoints[-1]), threading.Event()
+    with bar("Learning", len(group) * steps) as show:
+        if threads == 1 or len(group) == 1:
             # A user's Python code stays on the thread that it was made for.
-            for place, batch in enumerate(batches):
-                batch.run(checkpoints, snapshots, stop, _reporter(show, batch, place, checkpoints))
+            for place, run in enumerate(group):
+
+                def goes_on(done: int, before: int = place * steps) -> bool:
+                    show(before + done)
+                    return True
+
+                run.learn(checkpoints, snapshots, goes_on)
             return
         with ThreadPoolExecutor(threads) as pool:
             try:
                 pending = {
-                    pool.submit(batch.run, checkpoints, snapshots, stop, lambda: None)
-                    for batch in batches
+                    pool.submit(run.learn, checkpoints, snapshots, lambda done: not stop.is_set())
+                    for run in group
                 }
                 while pending:
                     finished, pending = wait(pending, timeout=0.1, return_when=FIRST_EXCEPTION)
                     for job in finished:
                         job.result()
-                    show(sum(batch.steps for batch in batches))
+                    show(sum(run.steps for run in group))
             finally:
                 stop.set()
 
 
-def _reporter(
-    show: Callable[[float], None], batch: Batch, place: int, checkpoints: Ints
-) -> Callable[[], None]:
-    before = place * int(checkpoints[-1])
-    return lambda: show(before + batch.steps)
-
-
 def _gather(
-    process: Process, state_map: BoundMap, batches: list[Batch], checkpoints: Ints, initial: Floats
+    process: Process, state_map: BoundMap, group: list[Run], checkpoints: Ints, initial: Floats
 ) -> Learning:
-    rows: list[Any] = [slice(None)] * len(batches)
+    rows: list[Any] = [slice(None)] * len(group)
     if isinstance(state_map, OpenMap):
-        # Each batch numbered the states as it met them. Sorting gives one order to all.
-        met = [batch.keys for batch in batches]
+        # Each run numbered the states as it met them. Sorting gives one order to all.
+        met = [run.keys for run in group]
         keys, merged = np.unique(np.vstack(met), axis=0, return_inverse=True)
         rows = np.split(merged.ravel(), np.cumsum([len(own) for own in met])[:-1])
         state_map = state_map.knowing(keys)
-    runs = sum(len(batch.tables) for batch in batches)
-    require_room(runs, state_map.size, process.actions.size)
-    tables = np.full((runs, state_map.size, process.actions.size), initial)
-    visits = np.zeros(tables.shape[1:], dtype=np.int64)
-    first = 0
-    for batch, own in zip(batches, rows, strict=True):
-        known = slice(None) if isinstance(own, slice) else slice(len(own))
-        tables[first : first + len(batch.tables), own] = batch.tables[:, known]
-        visits[own] += batch.visits[:, known].sum(axis=0).astype(np.int64)
-        first += len(batch.tables)
+    require_room(len(group), state_map.size, process.actions.size)
+    tables = np.full((len(group), state_map.size, process.actions.size), initial)
+    visits = np.zeros(tables.shape[1:])
+    for table, run, own in zip(tables, group, rows, strict=True):
+        known = own if isinstance(own, slice) else slice(len(own))
+        table[own] = run.table[known]
+        visits[own] += run.visits[known]
     q = tables.mean(axis=0)
     return Learning(
         agent=Agent(state_map, np.where(visits > 0, q, -np.inf)),
         q=q,
         tables=tables,
-        visits=visits,
-        curve=_curve(batches, checkpoints),
-        steps=min(batch.steps for batch in batches),
-        runs=runs,
+        visits=visits.astype(np.int64),
+        curve=_curve(group, checkpoints),
+        steps=min(run.steps for run in group),
+        runs=len(group),
         gamma=process.gamma,
         guarantee=GUARANTEE,
         notes=notes_on(process),
     )
 
 
-def _curve(batches: list[Batch], checkpoints: Ints) -> Curve:
-    reached = min(len(batch.totals) for batch in batches)
+def _curve(group: list[Run], checkpoints: Ints) -> Curve:
+    reached = min(len(run.tallies) for run in group)
     steps = checkpoints[:reached]
-    totals = np.concatenate(
-        [np.reshape(batch.totals[:reached], (reached, 3, len(batch.tables))) for batch in batches],
-        axis=2,
+    tallies = np.array([run.tallies[:reached] for run in group], dtype=TALLY)
+    earned, promised, starts = (
+        np.diff(tallies[name], prepend=0) for name in ("earned", "promised", "episodes")
     )
-    earned, promised, starts = np.diff(totals, axis=0, prepend=0).transpose(1, 2, 0)
     latest = np.maximum.accumulate(np.where(starts > 0, np.arange(reached), 0), axis=1)
     start_value = np.take_along_axis(promised / np.maximum(starts, 1), latest, axis=1)
     q = None
-    if reached and all(len(batch.snapshots) >= reached for batch in batches):
-        q = np.concatenate([np.stack(batch.snapshots[:reached], axis=1) for batch in batches])
+    if reached and all(len(run.snapshots) >= reached for run in group):
+        q = np.array([run.snapshots[:reached] for run in group])
     return Curve(steps, earned / np.diff(steps, prepend=0), start_value, q)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nonmarkov.arrays import Floats
-from nonmarkov.compiling import kernel
+from nonmarkov.compiling import kernel_with
 from nonmarkov.errors import InputError, fraction
 from nonmarkov.processes.simulator import Simulator
 from nonmarkov.states import Automaton
@@ -12,7 +12,7 @@ _ACCEPTED, _REJECTED = range(2)
 _STEPS, _ACCEPTANCES, _REJECTIONS, _GAMMA, _LEAST_CHANCE = range(5)
 
 
-@kernel
+@kernel_with(_nrt=False)
 def _try_key(memory: Floats, key: int, rng: np.random.Generator) -> tuple[float, float, bool]:
     state, gamma = memory[_REJECTIONS], memory[_GAMMA]
     chance = max(memory[_LEAST_CHANCE], memory[_ACCEPTANCES] / max(memory[_STEPS], 1.0))
@@ -20,10 +20,7 @@ def _try_key(memory: Floats, key: int, rng: np.random.Generator) -> tuple[float,
     reward, accepted = -3.0, False
     if key == (state == 2):
         accepted = rng.random() < chance
-        if state == 0:
-            reward = 3 - gamma - 2 * gamma * chance
-        else:
-            reward = (state == 1) - 3 * gamma * chance
+        reward = 3 - gamma - 2 * gamma * chance if state == 0 else 2 - state - 3 * gamma * chance
     memory[_ACCEPTANCES] += accepted
     memory[_REJECTIONS] = 0.0 if accepted else min(state + 1, 2.0)
     return float(_ACCEPTED if accepted else _REJECTED), reward, False

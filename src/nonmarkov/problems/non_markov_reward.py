@@ -28,4 +28,4 @@ def non_markov_reward(gamma: float = 0.9) -> Model:
 
 def non_markov_reward_values(gamma: float = 0.9) -> Floats:
     """Q* in closed form, [state, action]."""
-    return np.array([[gamma], [1.0]]) / (1 - gamma**2)
+    return np.array([[gamma / (1 - gamma**2)], [1 / (1 - gamma**2)]])

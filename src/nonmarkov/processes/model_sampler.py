@@ -1,16 +1,15 @@
 """Samples a model in constant time a step, by Walker's alias method."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from nonmarkov.arrays import Bools, Floats, Ints, unshared
-from nonmarkov.compiling import kernel, prefetch, struct
+from nonmarkov.compiling import kernel, prefetch, signed, struct
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.sampler import TERMINATED, UNOBSERVED, Masks, masks_of
-from nonmarkov.random_bits import SPAN, below, draw, streams
+from nonmarkov.random_bits import SPAN, below, draw, stream
 
 # A slot is four numbers, so that one cache line decides a draw.
 _THRESHOLD, _OWN, _OTHER, _OTHER_POSITION, _SLOT = range(5)
@@ -21,11 +20,14 @@ class AliasTable(NamedTuple):
     """Rows of discrete distributions. An entry is twice its value, plus a flag."""
 
     offsets: Ints
+    width: int  # of every row, or 0 if they differ
     slots: Ints
 
     def slot(self, row: int, number: int) -> int:
-        first = np.int64(self.offsets[np.uint64(row)])
-        return first + below(self.offsets[np.uint64(row + 1)] - first, number)  # type: ignore[no-any-return]
+        if self.width:
+            return row * self.width + below(self.width, number)
+        first = signed(self.offsets[np.uint64(row)])
+        return first + below(self.offsets[np.uint64(row + 1)] - first, number)
 
     def entry(self, slot: int, number: int) -> tuple[int, int]:
         """The entry drawn, and its position among all entries."""
@@ -36,8 +38,8 @@ class AliasTable(NamedTuple):
         keep = (number - self.slots[np.uint64(at + _THRESHOLD)]) >> 63
         return (own & keep) | (other & ~keep), (slot & keep) | (position & ~keep)
 
-    def sample(self, row: int, random: Ints, lane: int) -> int:
-        for_slot, for_entry = draw(random, lane)
+    def sample(self, row: int, random: Ints) -> int:
+        for_slot, for_entry = draw(random)
         return self.entry(self.slot(row, for_slot), for_entry)[0] >> 1
 
 
@@ -82,9 +84,10 @@ def alias_table(
 ) -> AliasTable:
     slots = np.empty((len(values), _SLOT), dtype=np.uint32)
     flags = np.zeros(len(values), dtype=np.bool_) if flags is None else flags
-    offsets = offsets.astype(np.uint32)
-    _fill_slots(offsets.astype(np.int64), chances, np.asarray(values, np.int32), flags, slots)
-    return AliasTable(offsets, slots.ravel())
+    _fill_slots(np.asarray(offsets, np.int64), chances, np.asarray(values, np.int32), flags, slots)
+    widths = np.diff(offsets)
+    width = int(widths[0]) if widths.min() == widths.max() else 0
+    return AliasTable(offsets.astype(np.uint32), width, slots.ravel())
 
 
 @struct
@@ -103,15 +106,15 @@ class ModelSampler(NamedTuple):
     lanes: Ints  # [lane]: hidden state, slot sent, number drawn for the entry
 
     def mask_row(self, lane: int) -> int:
-        return np.int64(self.lanes[3 * lane])  # type: ignore[return-value]
+        return signed(self.lanes[3 * lane])
 
     def reset(self, lane: int) -> int:
-        hidden = self.starts.sample(0, self.random, lane)
+        hidden = self.starts.sample(0, self.random)
         self.lanes[3 * lane] = hidden
         return hidden if self.is_mdp else UNOBSERVED
 
     def send(self, lane: int, action: int) -> None:
-        for_slot, for_entry = draw(self.random, lane)
+        for_slot, for_entry = draw(self.random)
         row = self.lanes[3 * lane] * self.n_actions + action
         slot = self.moves.slot(row, for_slot)
         self.lanes[3 * lane + 1] = slot
@@ -122,14 +125,15 @@ class ModelSampler(NamedTuple):
     def receive(self, lane: int, action: int) -> tuple[int, float, int]:
         row = self.lanes[3 * lane] * self.n_actions + action
         entry, position = self.moves.entry(
-            np.int64(self.lanes[3 * lane + 1]),  # type: ignore[arg-type]
-            np.int64(self.lanes[3 * lane + 2]),  # type: ignore[arg-type]
+            signed(self.lanes[3 * lane + 1]),
+            signed(self.lanes[3 * lane + 2]),
         )
         symbol = hidden = entry >> 1
         self.lanes[3 * lane] = hidden
-        prefetch(self.moves.offsets, hidden * self.n_actions)
+        if not self.moves.width:
+            prefetch(self.moves.offsets, hidden * self.n_actions)
         if not self.is_mdp:
-            symbol = self.emissions.sample(action * self.n_states + hidden, self.random, lane)
+            symbol = self.emissions.sample(action * self.n_states + hidden, self.random)
         reward = self.rewards[np.uint64(position if self.pays_by_outcome else row)]
         return symbol, reward, (entry & 1) * TERMINATED
 
@@ -148,7 +152,7 @@ def _prepare(model: Model) -> tuple[AliasTable, AliasTable, AliasTable, Masks]:
     return moves, starts, emissions, masks_of(model.mask)
 
 
-def model_sampler(model: Model, seeds: Sequence[np.random.SeedSequence]) -> ModelSampler:
+def model_sampler(model: Model, seed: np.random.SeedSequence, lanes: int) -> ModelSampler:
     if model not in _prepared:
         _prepared[model] = _prepare(model)
     moves, starts, emissions, masks = _prepared[model]
@@ -163,7 +167,7 @@ def model_sampler(model: Model, seeds: Sequence[np.random.SeedSequence]) -> Mode
         emissions,
         model.rewards.ravel() if paid is None else paid,
         masks,
-        np.zeros((len(seeds), 1)),
-        streams(seeds, purpose=0),
-        unshared(3 * len(seeds), np.uint32),
+        np.zeros((lanes, 1)),
+        stream(seed, purpose=0),
+        unshared(3 * lanes, np.uint32),
     )

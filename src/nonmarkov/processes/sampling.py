@@ -1,7 +1,5 @@
 """Picks the sampler for a process."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from nonmarkov.errors import whole_number
@@ -23,12 +21,12 @@ def seeds_for(purpose: int, seed: int, count: int = 1) -> list[np.random.SeedSeq
     return root.spawn(count)
 
 
-def sampler_for(process: Process, seeds: Sequence[np.random.SeedSequence]) -> Sampler:
-    """A lane for each seed. Only a model can have more than one."""
+def sampler_for(process: Process, seed: np.random.SeedSequence, lanes: int = 1) -> Sampler:
+    """Only a model can have more than one lane."""
     if isinstance(process, Model):
-        return model_sampler(process, seeds)
+        return model_sampler(process, seed, lanes)
     assert isinstance(process, Simulator)
-    (seed,) = seeds
+    assert lanes == 1
     code = compiled(process)
     if isinstance(code, Compiled):
         return compiled_sampler(code, seed)

@@ -35,9 +35,9 @@ class Simulator(Process):
 
     step: Callable[..., Any]
     _: KW_ONLY
-    observations: Space
-    actions: Space
-    gamma: float = None  # type: ignore[assignment]
+    observations: Any  # a count or names; a `Space` once built
+    actions: Any
+    gamma: Any = None
     memory: Any = None
     reset: Callable[..., Any] | None = None
     name: str = "simulator"

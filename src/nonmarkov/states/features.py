@@ -29,21 +29,21 @@ def _holds(value: float) -> bool:
 @inlined
 def _combine(operation: int, left: float, right: float) -> float:
     if operation == AND:
-        return float(_holds(left) and _holds(right))
+        return 1.0 * (_holds(left) and _holds(right))
     if operation == OR:
-        return float(_holds(left) or _holds(right))
+        return 1.0 * (_holds(left) or _holds(right))
     if operation == NOT:
-        return float(not _holds(left))
+        return 1.0 * (not _holds(left))
     if left == NONE or right == NONE:
         return 0.0 if operation <= AT_MOST else NONE
     if operation == EQUAL:
-        return float(left == right)
+        return 1.0 * (left == right)
     if operation == UNEQUAL:
-        return float(left != right)
+        return 1.0 * (left != right)
     if operation == LESS:
-        return float(left < right)
+        return 1.0 * (left < right)
     if operation == AT_MOST:
-        return float(left <= right)
+        return 1.0 * (left <= right)
     if operation == ADD:
         return left + right
     if operation == SUBTRACT:
@@ -62,7 +62,7 @@ def _delay(memory: Floats, lane: int, cell: int, length: int, value: float) -> f
     turn = int(memory[lane, cell + length])
     memory[lane, cell + length] = turn + 1 if turn + 1 < length else 0
     memory[lane, cell + turn], value = value, memory[lane, cell + turn]
-    return value
+    return float(value)
 
 
 @struct
