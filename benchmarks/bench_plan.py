@@ -68,9 +68,9 @@ def stormpy_methods(model):
     built = stormpy.models.SparseMdp[float](parts)
     query = stormpy.parse_properties(f"Rmax=? [Cdiscount={model.gamma}]")[0]
     environment = stormpy.Environment()
-    environment.solver.minmax.precision = stormpy.Rational(TOLERANCE)
-    environment.solver.minmax.relative_termination_criterion = False
-    yield lambda: stormpy.model_checking(built, query, environment=environment).get_values()
+    environment.solver().min_max().precision = stormpy.Rational(TOLERANCE)
+    environment.solver().min_max().relative_termination_criterion = False
+    yield lambda: stormpy.model_checking(built, query, environment=environment).get_value_vector()
 
 
 def within(seconds, method):

@@ -162,6 +162,7 @@ def _iterate(
     margin: float,
     evaluator: _Evaluator,
     deadline: Deadline,
+    limit: float = np.inf,
 ) -> tuple[Floats, Floats]:
     """Improves `values` and `policy` in place. Returns the last advantages and their rounding."""
     before = np.inf
@@ -177,6 +178,8 @@ def _iterate(
             if deadline.passed or (correction := evaluator.returns(policy, own)) is None:
                 return gains, noise
             values[:-1] += correction
+            if largest(values) > limit:
+                return advantages(table, values)
         before = residual
 
 
@@ -211,16 +214,17 @@ def solve_exactly(
         rounding += float(more_noise.max()) + 4 * EPSILON * largest(rest)
 
     horizon = evaluator.horizon(policy)
-    ceiling = _ceiling(table) - base
+    high, allowed = _ceiling(table) - base, gains > -np.inf
     bonus = min(tolerance, 1e-6 * (largest(values) or tolerance)) / horizon / 8
     for _ in range(4):
         low, safe = _bound(
             table._replace(rewards=gains - noise), policy, -bonus, evaluator, deadline
         )
-        high, _ = _bound(table._replace(rewards=gains + noise), policy, bonus, evaluator, deadline)
         if low is not None:
-            high = ceiling if high is None else np.minimum(high, ceiling)
-            allowed = gains > -np.inf
+            if (high[allowed] - low[allowed]).max() > tolerance:
+                generous = table._replace(rewards=gains + noise)
+                if (found := _bound(generous, policy, bonus, evaluator, deadline)[0]) is not None:
+                    high = np.minimum(high, found)
             half = (high[allowed] - low[allowed]) / 2
             error = float(half.max()) * (1 + 4 * EPSILON) + rounding
             if error < best.error:
@@ -251,14 +255,9 @@ def _bound(
     """A checked bound on q, above it if `bonus` is positive, and the policy that gave it."""
     firsts = table.firsts.view(np.int64)
     values, policy = np.zeros(table.n_states + 1), policy.copy()
-    _iterate(
-        table._replace(rewards=table.rewards + bonus),
-        values,
-        policy,
-        abs(bonus) / 4,
-        evaluator,
-        deadline,
-    )
+    limit = abs(bonus) / EPSILON  # past this, rounding swallows the bonus
+    shifted = table._replace(rewards=table.rewards + bonus)
+    _iterate(shifted, values, policy, abs(bonus) / 4, evaluator, deadline, limit)
     gains, noise = advantages(table, values)
     gains += np.copysign(noise, bonus)
     holds = gains.max() < 0 if bonus > 0 else gains[policy].min() > 0
