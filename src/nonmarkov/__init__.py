@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nonmarkov import codes as codes
     from nonmarkov import problems as problems
     from nonmarkov import states as states
     from nonmarkov.agents.agent import Agent as Agent
@@ -28,6 +29,7 @@ _HOMES = {
     "Model": "processes.model",
     "Simulator": "processes.simulator",
     "StepSize": "learning.rules",
+    "codes": "codes",
     "evaluate": "api.learning",
     "learn": "api.learning",
     "load": "sources.load",

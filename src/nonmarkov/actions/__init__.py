@@ -1,0 +1,1 @@
+"""Codes that spell an action in digits, and processes that take one digit a step."""
