@@ -13,9 +13,9 @@ import numpy as np
 from scipy import sparse
 
 from nonmarkov.arrays import Floats, Ints, Sparse
-from nonmarkov.compiling import inlined
+from nonmarkov.compiling import inlined, signed
 from nonmarkov.errors import InputError
-from nonmarkov.planning.pomdp.storage import Records, entry_point, record, wide
+from nonmarkov.planning.pomdp.storage import Records, entry_point, record
 from nonmarkov.processes.model import Model
 
 ENTRY = record(state=np.uint32, place=np.uint32, weight=np.float64)
@@ -116,7 +116,7 @@ def update(dynamics: Dynamics, belief: Records, action: int, split: Split) -> in
     filled = 0
     for branch in branches[:count]:
         branch.start = filled
-        filled += wide(tally[branch.observation])
+        filled += signed(tally[branch.observation])
         branch.stop = filled
         tally[branch.observation] = branch.start
     for state in reached:

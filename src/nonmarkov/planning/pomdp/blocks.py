@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmarkov.arrays import Ints
-from nonmarkov.compiling import inlined
+from nonmarkov.compiling import inlined, signed
 from nonmarkov.planning.pomdp.beliefs import ENTRY, Dynamics, Split, update
-from nonmarkov.planning.pomdp.storage import Records, entry_point, wide
+from nonmarkov.planning.pomdp.storage import Records, entry_point
+from nonmarkov.progress import Deadline
 
 _MOST_PASSES = 64
 
@@ -29,19 +30,20 @@ class Blocks(NamedTuple):
 @inlined
 def locate(blocks: Blocks, belief: Records) -> int:
     """The belief's block. Sets the `place` of its entries to match."""
-    block = wide(blocks.block_of[belief[0].state])
+    block = signed(blocks.block_of[belief[0].state])
     inside = True
     for entry in belief:
         entry.place = blocks.place_of[entry.state]
         inside &= blocks.block_of[entry.state] == block
     if not inside:
-        block = wide(0)
+        block = signed(0)
         for entry in belief:
             entry.place = entry.state
     return int(block)
 
 
-def find_blocks(dynamics: Dynamics, split: Split, start: Records) -> Blocks:
+def find_blocks(dynamics: Dynamics, split: Split, start: Records, deadline: Deadline) -> Blocks:
+    """The finest blocks, or only block 0 where finding them would take too long."""
     n_states = len(dynamics.rewards)
     states = np.arange(n_states)
     leaders = states.copy()
@@ -50,7 +52,7 @@ def find_blocks(dynamics: Dynamics, split: Split, start: Records) -> Blocks:
     grouped["weight"] = 1.0
     for _ in range(_MOST_PASSES):
         _, labels, sizes = np.unique(leaders, return_inverse=True, return_counts=True)
-        if len(sizes) == 1:
+        if len(sizes) == 1 or deadline.left < 0.75 * deadline.seconds:
             break
         grouped["state"] = members = np.argsort(labels, kind="stable")
         offsets = np.append(0, np.cumsum(sizes))
@@ -81,9 +83,9 @@ def _merge_successors(
         belief = grouped[offsets[group] : offsets[group + 1]]
         for action in range(dynamics.rewards.shape[1]):
             for branch in split.branches[: update(dynamics, belief, action, split)]:
-                first = _leader(leaders, wide(split.entries[branch.start].state))
+                first = _leader(leaders, signed(split.entries[branch.start].state))
                 for entry in split.entries[branch.start + 1 : branch.stop]:
-                    other = _leader(leaders, wide(entry.state))
+                    other = _leader(leaders, signed(entry.state))
                     merged |= other != first
                     leaders[other] = first
     for state in range(len(leaders)):

@@ -10,23 +10,16 @@ import numpy as np
 
 from nonmarkov.arrays import Floats, Ints, Sparse
 from nonmarkov.errors import positive, whole_number
-from nonmarkov.planning.pomdp import search
 from nonmarkov.planning.pomdp.backups import Solver
 from nonmarkov.planning.pomdp.beliefs import (
-    ENTRY,
-    Dynamics,
-    Split,
     as_matrix,
     many_beliefs,
     one_belief,
 )
-from nonmarkov.planning.pomdp.blocks import find_blocks
-from nonmarkov.planning.pomdp.graph import CHOICE, SLOT, Graph, node_for
-from nonmarkov.planning.pomdp.initial import blind_vectors, floor_of, seeing_bound
-from nonmarkov.planning.pomdp.lower import Vectors
+from nonmarkov.planning.pomdp.graph import node_for
 from nonmarkov.planning.pomdp.queries import bound_beliefs
+from nonmarkov.planning.pomdp.search import CLOSED, NO_ROOM, Agenda, advance
 from nonmarkov.planning.pomdp.storage import Records
-from nonmarkov.planning.pomdp.upper import Points
 from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline
 
@@ -34,9 +27,6 @@ MOST_BYTES = 900_000_000
 """The search stops once it holds this much. Growing an array briefly needs up to as much again."""
 _MOST_EXPORTED_VALUES = 30_000_000
 _SLICE = 10_000_000  # of work, about 10 ms
-_OPENING = 200_000_000
-SHARES = np.array([10.0, 3, 5, 2, 2, 1])
-KNOBS = np.array([0.5, 0.01, 0.3, 1.0, 0.05, 0.5, 0.2, 1.0])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,50 +59,19 @@ class BeliefBounds:
 
     def __init__(self, model: Model, deadline: Deadline | None = None) -> None:
         self.model = model
-        deadline = deadline or Deadline()
-        dynamics, split = Dynamics.of(model), Split.of(model)
         self._start = one_belief(model, model.start)
-        blocks = find_blocks(dynamics, split, self._start)
-        self._solver = Solver(
-            dynamics=dynamics,
-            blocks=blocks,
-            graph=Graph.empty(model.n_states, model.n_actions, model.n_observations),
-            points=Points.of(seeing_bound(model, deadline)),
-            vectors=Vectors.of(blocks, *blind_vectors(model, deadline), floor_of(model)),
-            split=split,
-            follow=np.full(model.n_observations, -1),
-            ahead=np.full(model.n_states, np.nan),
-            spare_choices=np.zeros(model.n_actions, dtype=CHOICE),
-            spare_slots=np.zeros(model.n_observations, dtype=SLOT),
-            spare_belief=np.zeros(1, dtype=ENTRY),
-            moves_per_row=1 + len(dynamics.move_states) // model.rewards.size,
-        )
-        self._cursor = np.zeros(1, dtype=search.CURSOR)
-        self._cursor[["root", "corner", "deepest", "opening"]] = (-1, -1, 32, _OPENING)
-        self._path = np.zeros(search.MOST_DEPTH, dtype=search.STEP)
-        self._spent = np.zeros(search.KINDS)
+        self._solver = Solver.of(model, self._start, deadline or Deadline())
+        self._agenda = Agenda.of(self._solver)
 
     @property
     def backups(self) -> int:
         """How many backups the search has made."""
-        return int(self._cursor[0].backups)
+        return int(self._agenda.cursor[0].backups)
 
     @property
     def full(self) -> bool:
         """Whether the search has reached its limit on memory, so that `improve` does nothing."""
-        graph, vectors, points = self._solver.graph, self._solver.vectors, self._solver.points
-        counts = graph.tally[0]
-        held = (
-            (graph.nodes, counts.nodes),
-            (graph.choices, counts.nodes),
-            (graph.entries, counts.entries),
-            (graph.slots, counts.slots),
-            (graph.table, len(graph.table)),
-            (vectors.pool, vectors.tally[0].filled),
-            (vectors.labels, vectors.tally[0].count),
-            (points.pegs, points.tally[0].filled),
-        )
-        return bool(sum(array[:used].nbytes for array, used in held) > MOST_BYTES)
+        return self._solver.bytes_held() > MOST_BYTES
 
     def improve(
         self,
@@ -137,13 +96,11 @@ class BeliefBounds:
         if not self.full:
             self._aim(entries, tolerance, every_action)
         while not deadline.passed and self.backups < last and not self.full:
-            status = search.advance(
-                self._solver, self._cursor, self._path, self._spent, SHARES, _SLICE, last, KNOBS
-            )
-            if status == search.CLOSED:
+            status = advance(self._solver, self._agenda, _SLICE, last)
+            if status == CLOSED:
                 return True
-            if status == search.FULL:
-                self._make_room()
+            if status == NO_ROOM:
+                self._solver = self._solver.with_room()
         gaps = [self.value(belief), *(zip(*self.q(belief), strict=True) if every_action else ())]
         return all(upper <= lower + tolerance for lower, upper in gaps)
 
@@ -207,22 +164,10 @@ class BeliefBounds:
         return self._start if belief is None else one_belief(self.model, belief)
 
     def _aim(self, entries: Records, tolerance: float, every_action: bool) -> None:
-        self._make_room()
-        solver, cursor = self._solver, self._cursor[0]
-        root = node_for(
-            solver.graph, solver.dynamics, solver.blocks, solver.points.informed, entries, True
-        )
-        if root != cursor.root and cursor.kind in (search.GAP, search.POLICY):
-            cursor.busy = False
-        cursor.root, cursor.tolerance, cursor.every_action = root, tolerance, every_action
-
-    def _make_room(self) -> None:
-        solver = self._solver
-        self._solver = solver._replace(
-            graph=solver.graph.with_room(),
-            vectors=solver.vectors.with_room(),
-            points=solver.points.with_room(),
-        )
+        solver = self._solver = self._solver.with_room()
+        informed = solver.points.informed
+        root = node_for(solver.graph, solver.dynamics, solver.blocks, informed, entries, True)
+        self._agenda.aim(root, tolerance, every_action)
 
     def _bounds(self, offsets: Ints, entries: Records, per_action: bool) -> tuple[Floats, Floats]:
         solver = self._solver

@@ -2,7 +2,7 @@
 
 A node is a belief. It has a choice for each action, and an expanded choice has a slot for each
 observation that can follow. A slot remembers bounds on one belief but not the belief itself, which
-is cheaper to compute again than to store. Beliefs that agree to about nine digits share a node.
+is cheaper to compute again than to store. Beliefs that agree to about eleven digits share a node.
 That only guides the search: no bound assumes that they are equal.
 """
 
@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.compiling import inlined
+from nonmarkov.compiling import inlined, signed
 from nonmarkov.planning.pomdp.beliefs import ENTRY, Dynamics, expectation
 from nonmarkov.planning.pomdp.blocks import Blocks, locate
 from nonmarkov.planning.pomdp.storage import (
     Records,
     entry_point,
+    pasted,
     record,
     routine,
-    view,
-    wide,
     with_room,
 )
+from nonmarkov.random_bits import mix
 
 NODE = record(
     key=np.uint64,
@@ -37,9 +37,13 @@ NODE = record(
     action=np.int32,  # the best by the lower bound
 )
 CHOICE = record(
-    reward=np.float64, lower=np.float64, upper=np.float64, start=np.int32, stop=np.int32
+    reward=np.float64,
+    lower=np.float64,
+    upper=np.float64,
+    hope=np.float64,  # bounds V* if this action is optimal, and may be below `upper`
+    start=np.int32,  # of its slots, or -1 until it is expanded
+    stop=np.int32,
 )
-"""`start:stop` are its slots. `start` is -1 until it is expanded."""
 SLOT = record(
     chance=np.float64,
     lower=np.float64,
@@ -56,7 +60,7 @@ _TALLY = record(
     nodes=np.int64, entries=np.int64, slots=np.int64, most_slots=np.int64, most_entries=np.int64
 )
 
-NEGLIGIBLE = 1e-11
+NEGLIGIBLE = 1e-12
 """A node leaves out smaller probabilities, so that beliefs that tend to a limit reach it."""
 
 
@@ -105,17 +109,9 @@ def has_room(graph: Graph) -> bool:
     )
 
 
-@view
+@pasted
 def belief_of(graph: Graph, node: Any) -> Records:
     return graph.entries[node.start : node.stop]
-
-
-@inlined
-def scrambled(bits: Any) -> Any:
-    """The finaliser of splitmix64."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
 
 
 @inlined
@@ -126,7 +122,7 @@ def clear(slot: Any, chance: float) -> None:
 
 @inlined
 def _probe(nodes: Records, index: Ints, key: Any) -> int:
-    position = wide(key >> np.uint64(1)) & (len(index) - 1)
+    position = signed(key >> np.uint64(1)) & (len(index) - 1)
     while index[position] >= 0 and nodes[index[position]].key != key:
         position = (position + 1) & (len(index) - 1)
     return position
@@ -145,16 +141,16 @@ def key_of(belief: Records, exact: bool) -> Any:
     for entry in belief:
         if exact or entry.weight >= NEGLIGIBLE:
             bits = np.float64(entry.weight).view(np.uint64)
-            if not exact or len(belief) == 1:
-                bits = (bits + np.uint64(1 << 21)) >> np.uint64(22)
-            key += scrambled(scrambled(np.uint64(entry.state) + np.uint64(1)) + bits)
+            if not exact:
+                bits = (bits + np.uint64(1 << 15)) >> np.uint64(16)
+            key += mix(mix(np.uint64(entry.state) + np.uint64(1)) + bits)
     return key
 
 
 @inlined
 def find(graph: Graph, key: Any) -> int:
     """The node with that key, or -1."""
-    return wide(graph.table[_probe(graph.nodes, graph.table, key)])
+    return signed(graph.table[_probe(graph.nodes, graph.table, key)])
 
 
 @entry_point
@@ -165,7 +161,7 @@ def node_for(
     key, tally = key_of(belief, exact), graph.tally[0]
     position = _probe(graph.nodes, graph.table, key)
     if graph.table[position] >= 0:
-        return wide(graph.table[position])
+        return signed(graph.table[position])
     number = graph.table[position] = tally.nodes
     node = graph.nodes[number]
     node.key, node.start, node.own, node.peg = key, tally.entries, tally.slots, -1
@@ -180,7 +176,7 @@ def node_for(
         choice = graph.choices[number, action]
         choice.reward = expectation(kept, dynamics.rewards, action)
         choice.lower, choice.upper = -np.inf, expectation(kept, informed, action)
-        choice.start = choice.stop = -1
+        choice.hope, choice.start, choice.stop = choice.upper, -1, -1
         if dynamics.allowed[kept[0].state, action] and choice.upper >= node.upper:
             node.upper, node.action = choice.upper, action
     clear(graph.slots[node.own], 1.0)

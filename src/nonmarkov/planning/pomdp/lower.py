@@ -11,17 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.compiling import inlined
+from nonmarkov.compiling import inlined, signed
 from nonmarkov.planning.pomdp.beliefs import Dynamics
 from nonmarkov.planning.pomdp.blocks import Blocks
 from nonmarkov.planning.pomdp.storage import (
     Records,
     entry_point,
     flag,
+    pasted,
     record,
     routine,
-    view,
-    wide,
     with_room,
 )
 
@@ -103,7 +102,7 @@ def _wider(count: int) -> int:
     return 8 * ((count * 3 // 16 + 1) | 1)
 
 
-@view
+@pasted
 def _row(vectors: Vectors, shelf: Any, place: int) -> Floats:
     return vectors.pool[shelf.start + place * shelf.capacity :]
 
@@ -135,7 +134,7 @@ def _stock(vectors: Vectors, blocks: Blocks, first: Floats, actions: Ints) -> No
         for vector in range(len(first)):
             for place in range(shelf.states):
                 vectors.draft[place] = first[vector, blocks.members[blocks.offsets[block] + place]]
-            add_draft(vectors, block, actions[vector], wide(-1))
+            add_draft(vectors, block, actions[vector], signed(-1))
 
 
 @routine
@@ -158,7 +157,7 @@ def add_draft(vectors: Vectors, block: int, action: int, witness: int) -> None:
 
 
 @routine
-def raise_lower(vectors: Vectors, block: int, belief: Records, slot: Any) -> None:
+def tighten_lower(vectors: Vectors, block: int, belief: Records, slot: Any) -> None:
     """Sets `slot.lower` and `slot.vector` to the best, given those below `slot.vectors_seen`."""
     shelf, tally = vectors.shelves[block], vectors.tally[0]
     ids = _row(vectors, shelf, shelf.states)
@@ -275,6 +274,7 @@ def drop_unused(vectors: Vectors) -> None:
             label.column = kept if label.used or label.witness < 0 else -1
             kept += label.column >= 0
             label.used = False
+        vectors.tally[0].work += 20 + shelf.count * (4 + shelf.states * (kept < shelf.count))
         if kept == shelf.count:
             continue
         shelf.central = vectors.labels[int(ids[shelf.central])].column

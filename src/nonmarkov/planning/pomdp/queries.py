@@ -3,15 +3,14 @@
 import numpy as np
 
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.compiling import inlined
-from nonmarkov.planning.pomdp.backups import LOWER, SCAN, UPPER, Solver, look_ahead
+from nonmarkov.compiling import inlined, signed
+from nonmarkov.planning.pomdp.backups import LOWER, UPPER, Solver, look_ahead, work_done
 from nonmarkov.planning.pomdp.beliefs import expectation
 from nonmarkov.planning.pomdp.blocks import locate
 from nonmarkov.planning.pomdp.graph import belief_of, clear, find, key_of
-from nonmarkov.planning.pomdp.lower import raise_lower
-from nonmarkov.planning.pomdp.search import work_done
-from nonmarkov.planning.pomdp.storage import Records, entry_point, flag, wide
-from nonmarkov.planning.pomdp.upper import informed_bound, lower_upper
+from nonmarkov.planning.pomdp.lower import tighten_lower
+from nonmarkov.planning.pomdp.storage import Records, entry_point, flag
+from nonmarkov.planning.pomdp.upper import tighten_upper
 
 
 @entry_point
@@ -35,9 +34,8 @@ def bound_beliefs(
         if len(choices) == 0:
             slot = slots[0]
             clear(slot, 1.0)
-            raise_lower(solver.vectors, locate(solver.blocks, belief), belief, slot)
-            slot.upper = informed_bound(solver.points, belief)
-            lower_upper(solver.points, graph, belief, slot, flag(True))
+            tighten_lower(solver.vectors, locate(solver.blocks, belief), belief, slot)
+            tighten_upper(solver.points, graph, belief, slot)
             known = graph.nodes[number].upper if number >= 0 else np.inf
             out[row, 0, 0], out[row, 0, 1] = slot.lower, min(slot.upper, known)
         for action in range(len(choices)):
@@ -46,7 +44,7 @@ def bound_beliefs(
             choice.reward = expectation(belief, solver.dynamics.rewards, action)
             choice.upper = expectation(belief, solver.points.informed, action)
             if solver.dynamics.allowed[belief[0].state, action]:
-                look_ahead(solver, belief, action, choice, slots, wide(LOWER | UPPER | SCAN))
+                look_ahead(solver, belief, action, choice, slots, signed(LOWER | UPPER))
             if number >= 0:
                 choice.lower = max(choice.lower, graph.choices[number, action].lower)
                 choice.upper = min(choice.upper, graph.choices[number, action].upper)

@@ -14,13 +14,12 @@ entry_point = kernel_with(_nrt=False, no_cfunc_wrapper=True)
 """A kernel that allocates nothing, so that its many array arguments are not reference-counted."""
 routine = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
 """The same for other kernels to call, and never Python. It compiles much faster."""
-view = kernel_with(inline="always")
-"""For a function that returns a slice, which Numba refuses of `inlined` and `routine`."""
+pasted = kernel_with(inline="always")
+"""Compiled only as a part of its caller. So it may return a slice, and its callees are not
+optimised once more on its account."""
 
-# Numba compiles a callee again for each constant or narrow integer that it is passed. These casts
-# prevent that.
-wide: Callable[[Any], int] = cast("Any", np.int64)
-flag: Callable[[Any], bool] = cast("Any", np.bool_)
+flag = cast("Callable[[Any], bool]", np.bool_)
+"""Numba compiles a callee again for each constant that it is passed. This and `signed` stop it."""
 
 
 def record(**fields: Any) -> np.dtype[Any]:

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmarkov.arrays import Floats
-from nonmarkov.compiling import inlined
+from nonmarkov.compiling import inlined, signed
 from nonmarkov.planning.pomdp.graph import Graph, belief_of
 from nonmarkov.planning.pomdp.storage import (
     Records,
+    pasted,
     record,
     routine,
-    wide,
     with_room,
 )
 
@@ -97,27 +97,45 @@ def _share(dense: Floats, point: Records, least: float) -> float:
 
 
 @routine
-def lower_upper(points: Points, graph: Graph, belief: Records, slot: Any, scan: bool) -> None:
-    """Tightens `slot.upper`: by its own point and child and, if `scan`, by all newer points."""
-    dense, tally = points.dense, points.tally[0]
+def tighten_upper(points: Points, graph: Graph, belief: Records, slot: Any) -> None:
+    """Tightens `slot.upper` by its own point, its child and the points that it has not seen."""
+    _spread(points, belief)
+    _choose_point(points, graph, belief, slot)
+    if slot.point >= 0:
+        point, share = graph.nodes[slot.point], slot.share
+        for entry in belief_of(graph, point):
+            points.dense[entry.state] -= share * entry.weight
+        slot.rest = _drain(points, belief)
+        jointly = -np.inf  # Q* is convex too, and both parts must take the same action
+        for action in range(len(points.sums)):
+            part = share * min(point.upper, graph.choices[slot.point, action].upper)
+            jointly = max(jointly, part + points.sums[action])
+        slot.upper = min(slot.upper, share * point.upper + slot.rest, jointly)
+        _spread(points, belief)
+    slot.upper = min(slot.upper, _drain(points, belief))
+
+
+@pasted
+def _choose_point(points: Points, graph: Graph, belief: Records, slot: Any) -> None:
+    """Sets the slot's `point` and `share` to those that gain most on the corners."""
+    dense, best, work = points.dense, 0.0, 0
+    if slot.point >= 0:
+        best = slot.share * graph.nodes[slot.point].gain
+    if slot.child >= 0 and slot.child != slot.point:
+        child = graph.nodes[slot.child]
+        fits = _share(dense, belief_of(graph, child), 0.0)
+        if fits > 0 and not fits * child.gain < best:  # the gain is NaN if values are infinite
+            slot.point, slot.share, best = slot.child, fits, fits * child.gain
+    best = max(best, 0.0)
+    seen = slot.points_seen
     for entry in belief:
-        dense[entry.state] = entry.weight
-    point, share, best, work = slot.point, slot.share, 0.0, 20 + 6 * len(belief)
-    if point >= 0:
-        best = share * graph.nodes[point].gain
-    if slot.child >= 0 and slot.child != point:
-        node = graph.nodes[slot.child]
-        fits = _share(dense, belief_of(graph, node), 0.0)
-        if fits * node.gain >= best:
-            point, share, best = slot.child, fits, fits * node.gain
-    for entry in belief[: len(belief) if scan else 0]:
         bucket = points.buckets[entry.state]
-        if bucket.stamp < slot.points_seen:
+        if bucket.stamp < seen:
             continue
         pegs, weight = points.pegs[bucket.start :], entry.weight
         for position in range(bucket.count - 1, -1, -1):
             peg = pegs[np.uint64(position)]
-            if peg.stamp < slot.points_seen:
+            if peg.stamp < seen:
                 break
             work += 2
             fits = min(weight * peg.per_first, dense[peg.second] * peg.per_second)
@@ -126,22 +144,20 @@ def lower_upper(points: Points, graph: Graph, belief: Records, slot: Any, scan: 
                 work += 25
                 fits = _share(dense, belief_of(graph, graph.nodes[peg.node]), best / peg.gain)
                 if fits > 0:
-                    point, share, best = peg.node, fits, fits * peg.gain
-    if scan:
-        slot.points_seen = tally.stamp
-    slot.point, slot.share, taken = point, share, 0.0
-    if point >= 0 and share > 0:
-        taken = share * graph.nodes[point].upper
-        for entry in belief_of(graph, graph.nodes[point]):
-            dense[entry.state] -= share * entry.weight
-    slot.rest = _drain(points, belief)
-    slot.upper = min(slot.upper, taken + slot.rest)
-    tally.work += work + len(belief) * len(points.sums) // 2
+                    slot.point, slot.share, best = peg.node, fits, fits * peg.gain
+    slot.points_seen = points.tally[0].stamp
+    points.tally[0].work += work
+
+
+@inlined
+def _spread(points: Points, belief: Records) -> None:
+    for entry in belief:
+        points.dense[entry.state] = entry.weight
 
 
 @inlined
 def _drain(points: Points, belief: Records) -> float:
-    """A bound for the mass in `dense`, which it clears."""
+    """A bound for the mass in `dense`, which it clears. Leaves one for each action in `sums`."""
     sums, by_corners = points.sums, 0.0
     for action in range(len(sums)):
         sums[action] = 0.0
@@ -155,15 +171,8 @@ def _drain(points: Points, belief: Records) -> float:
     informed = -np.inf
     for total in sums:
         informed = max(informed, total)
+    points.tally[0].work += 15 + len(belief) * (8 + len(sums)) // 2
     return min(by_corners, informed)
-
-
-@routine
-def informed_bound(points: Points, belief: Records) -> float:
-    points.tally[0].work += 10 + len(belief) * (2 + len(points.sums) // 2)
-    for entry in belief:
-        points.dense[entry.state] = entry.weight
-    return _drain(points, belief)
 
 
 @inlined
@@ -176,8 +185,8 @@ def _likeliest(belief: Records, first: int, second: int, third: int) -> int:
     return best
 
 
-@routine
-def withdraw(points: Points, graph: Graph, node: Any) -> None:
+@inlined
+def withdraw(points: Points, node: Any) -> None:
     if node.peg >= 0:
         points.pegs[points.buckets[node.bucket].start + node.peg].gain = 0.0
         node.peg = -1
@@ -204,11 +213,11 @@ def publish(points: Points, graph: Graph, number: int) -> None:
     """Makes a node the newest point."""
     node, tally = graph.nodes[number], points.tally[0]
     belief = belief_of(graph, node)
-    withdraw(points, graph, node)
+    withdraw(points, node)
     remeasure(points, graph, number)
     if len(belief) == 1 or not node.gain > 0:
         return
-    none = wide(-1)
+    none = signed(-1)
     first = _likeliest(belief, none, none, none)
     second = _likeliest(belief, first, none, none)
     third = _likeliest(belief, first, second, none)
@@ -229,7 +238,22 @@ def publish(points: Points, graph: Graph, number: int) -> None:
     tally.work += 30 + 4 * len(belief)
 
 
-@routine
+@pasted
+def withdraw_if_idle(points: Points, graph: Graph, number: int) -> None:
+    """Withdraws a point at whose belief the other points give a better bound."""
+    node = graph.nodes[number]
+    if node.peg < 0:
+        return
+    own, peg = graph.slots[node.own], points.pegs[points.buckets[node.bucket].start + node.peg]
+    peg.gain = 0.0
+    tighten_upper(points, graph, belief_of(graph, node), own)
+    if own.upper < node.upper:
+        node.upper = own.upper
+        withdraw(points, node)
+    remeasure(points, graph, number)
+
+
+@pasted
 def _compact(points: Points, graph: Graph, bucket: Any) -> None:
     """Drops a full bucket's withdrawn points, and moves it if it is still nearly full."""
     tally, pegs, alive = points.tally[0], points.pegs[bucket.start :][: bucket.count], 0
