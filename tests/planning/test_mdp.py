@@ -195,6 +195,20 @@ def test_a_long_cycle_has_its_closed_form():
     assert plan.q[:, 0] == pytest.approx(gamma ** (-states % size) / (1 - gamma**size), abs=1e-6)
 
 
+@pytest.mark.parametrize("slip", [0.1, 0.45])
+def test_a_long_corridor_is_walked_towards_its_goal(slip):
+    size = 5000
+    moves = [
+        sparse.diags_array([back, 1 - back], offsets=[-1, 1], shape=(size, size), format="lil")
+        for back in (1 - slip, slip)
+    ]
+    moves[0][0, 0], moves[1][0, 0] = 1 - slip, slip
+    model = Model.from_arrays(moves, -np.ones((size, 2)), 0.9999, terminal=[size - 1])
+    plan = plan_mdp(model)
+    assert plan.converged
+    assert plan.q.max(axis=1) == pytest.approx(policy_values(model, np.ones(size, int)), abs=1e-6)
+
+
 def test_a_fair_random_walk_lasts_the_product_of_its_distances():
     size = 2001
     walk = sparse.diags_array([0.5, 0.5], offsets=[-1, 1], shape=(size, size))

@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
+import nonmarkov as nm
 from nonmarkov.errors import InputError
 from nonmarkov.processes.chains import chain_values
 from nonmarkov.processes.model import Model
@@ -81,3 +82,9 @@ def test_verdicts_agree_with_trying_every_policy():
             with pytest.raises(InputError, match="for ever"):
                 model.with_gamma(1)
     assert set(verdicts) == {True, False}
+
+
+@pytest.mark.parametrize("name", ["concert.pomdp", "cheng.D3-5.POMDP"])
+def test_endless_files_ask_for_a_discount(corpus, name):
+    with pytest.raises(InputError, match=r"no policy ever ends.*--gamma"):
+        nm.load(corpus / "pomdp" / name)

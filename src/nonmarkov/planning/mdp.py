@@ -85,7 +85,7 @@ def _discounted(table: Table, tolerance: float, deadline: Deadline) -> Solution:
         iterate_mixing(values, backup, tolerance, deadline)
     if backup.error > max(tolerance, 2 * backup.noise):
         error, residual = backup.error, 0.7 * tolerance * (1 - table.gamma)
-        swept = iterate_ordered(table, residual, _sweeps(front), deadline)
+        swept = iterate_ordered(table, residual, _rounds(front), deadline)
         backup.update(swept)
         if backup.error <= error:
             values = swept
@@ -100,7 +100,7 @@ def _undiscounted(table: Table, tolerance: float, deadline: Deadline) -> Solutio
     values, backup = np.zeros(table.n_states + 1), Backup(table)
     front = front_of(table) if table.n_states > _SMALL else 0
     if 0 < front < np.inf:
-        values = iterate_ordered(table, tolerance / table.n_states / 100, _sweeps(front), deadline)
+        values = iterate_ordered(table, tolerance / table.n_states / 100, _rounds(front), deadline)
     backup.update(values)
     policy = backup.policy
     if not (ending := can_end(table, policy)).all():
@@ -108,6 +108,6 @@ def _undiscounted(table: Table, tolerance: float, deadline: Deadline) -> Solutio
     return solve_exactly(table, values, policy, tolerance, front, deadline)
 
 
-def _sweeps(front: float) -> float:
-    """How many sweeps cost about as much as solving by linear systems would."""
-    return 40 + (front if front < np.inf else 0)
+def _rounds(front: float) -> float:
+    """How many rounds of sweeps cost about as much as solving by linear systems would."""
+    return 40 if front == np.inf else 8 + front * min(1, front / 600)

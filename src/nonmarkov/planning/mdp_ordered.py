@@ -11,11 +11,15 @@ import numpy as np
 from scipy import sparse
 
 from nonmarkov.arrays import Bools, Floats, Ints
-from nonmarkov.compiling import inlined
+from nonmarkov.compiling import inlined, prefetch
 from nonmarkov.planning.mdp_table import EPSILON, ONE, Table, plain_kernel
 from nonmarkov.progress import Deadline
 
-_POLICY_SWEEPS = 6
+_POLICY_SWEEPS = 4
+_WINDOW_STEPS = 30
+"""How many steps deep the window starts out."""
+_LEAST_WINDOW = 256
+_ROUNDS_PER_REVIEW = 16
 
 
 class Survey(NamedTuple):
@@ -89,6 +93,18 @@ def _spread(
 def _arrange(table: Table, order: Any, places: Any, padding: Any, into: Ordered) -> None:
     new_row = place = np.uint64(0)
     for position in range(len(order)):
+        # States come in a scattered order, so ask for their memory well ahead.
+        prefetch(table.firsts, order[min(position + 24, len(order) - 1)])
+        prefetch(table.offsets, table.firsts[order[min(position + 16, len(order) - 1)]])
+        coming = order[min(position + 8, len(order) - 1)]
+        prefetch(table.rewards, table.firsts[coming])
+        opening, closing = (
+            table.offsets[table.firsts[coming]],
+            table.offsets[table.firsts[coming + ONE]],
+        )
+        for outcome in (opening, (opening + closing) >> ONE, closing - ONE):
+            prefetch(table.successors, outcome)
+            prefetch(table.probabilities, outcome)
         state = order[position]
         for row in range(table.firsts[state], table.firsts[state + ONE]):
             begin, end = table.offsets[row], table.offsets[row + ONE]
@@ -126,15 +142,22 @@ def _row_value(table: Ordered, values: Floats, row: Any) -> float:
 
 @plain_kernel
 def _sweep(
-    table: Ordered, values: Floats, policy: Any, improve: bool, begin: int, end: int, least: float
+    table: Ordered,
+    values: Floats,
+    policy: Any,
+    improve: bool,
+    begin: int,
+    end: int,
+    stop: int,
+    least: float,
 ) -> tuple[int, int, int]:
-    """Sweeps from `begin` to `end`, and on while changes above `least` lead on.
+    """Sweeps from `begin` to `end`, and on as far as `stop` while changes above `least` lead on.
 
-    Returns the stretch that the changes have put out of date, and where the sweep stopped.
+    Returns the stretch of swept states that is out of date again, and how far the changes lead.
     """
     stale_begin, stale_end = len(policy), 0
     state = np.uint64(begin)
-    while np.int64(state) < end:
+    while np.int64(state) < min(end, stop):
         if improve:
             best, choice = -np.inf, table.firsts[state]
             for row in range(table.firsts[state], table.firsts[state + ONE]):
@@ -148,8 +171,7 @@ def _sweep(
             values[state] = best
             stale_begin = min(stale_begin, table.earliest[state])
             stale_end = int(np.int64(state)) + 1
-            if improve:
-                end = max(end, table.latest[state] + 1)
+            end = max(end, table.latest[state] + 1)
         state += ONE
     return stale_begin, stale_end, end
 
@@ -205,28 +227,51 @@ def _arranged(table: Table, order: Any, places: Any) -> Ordered:
     return ordered
 
 
-def iterate_ordered(table: Table, residual: float, sweeps: float, deadline: Deadline) -> Floats:
-    """Values with at most this Bellman residual, if so many whole sweeps are enough."""
+def _round(
+    table: Ordered, values: Floats, policy: Any, begin: int, end: int, stop: int, residual: float
+) -> tuple[int, int]:
+    """Improves the policy up to `stop` and follows it a while. Returns the stretch out of date."""
+    first, last, end = _sweep(table, values, policy, True, begin, end, stop, residual)
+    begin, end = (min(first, stop), end) if end > stop else (first, last)
+    for _ in range(_POLICY_SWEEPS):
+        if first >= last:
+            break
+        first, last, reached = _sweep(table, values, policy, False, first, last, last, residual)
+        begin, end = min(begin, first), max(end, reached)
+    return begin, end
+
+
+def iterate_ordered(table: Table, residual: float, rounds: float, deadline: Deadline) -> Floats:
+    """Values with at most this Bellman residual, unless that takes too many whole `rounds`.
+
+    Work on later states is wasted while earlier ones still change, so it is kept to a window.
+    While that moves on, the work is linear and is not counted. When it stalls, it is widened.
+    """
     size, survey = table.n_states, _surveyed(table)
     floor = float(survey.levels.min(where=~survey.sinks, initial=survey.levels.max()))
     order, places = _sweeping_order(survey, floor)
     ordered = _arranged(table, order, places)
     values = np.append(np.where(survey.sinks, survey.levels, floor)[order], 0.0)
     policy = np.empty(size, dtype=np.uint64)
-    budget = size * sweeps
-    begin, end = 0, size
+    step = np.maximum(ordered.latest[:-1] - np.arange(size), 0).mean()
+    window = max(_LEAST_WINDOW, int(_WINDOW_STEPS * step))
+    begin, end = _round(ordered, values, policy, 0, size, size, residual)
+    budget, furthest = size * rounds, 0
     while begin < end and budget > 0 and not deadline.passed:
-        stale_begin, stale_end, end = _sweep(ordered, values, policy, True, begin, end, residual)
-        budget -= end - begin + size // 100
-        begin, end = first, last = stale_begin, stale_end
-        for _ in range(_POLICY_SWEEPS):
-            if first >= last:
+        work = 0
+        for _ in range(_ROUNDS_PER_REVIEW):
+            stop = min(begin + window, size)
+            work += min(end, stop) - begin + _LEAST_WINDOW
+            begin, end = _round(ordered, values, policy, begin, end, stop, residual)
+            if begin >= end or work > budget or deadline.passed:
                 break
-            first, changed, _ = _sweep(ordered, values, policy, False, first, last, residual)
-            begin = min(begin, first)
-            if not changed:
-                break
-        if begin < end:
-            end = max(end, int(ordered.latest[begin:end].max()) + 1)
+        if begin < furthest + min(window, end - begin) / 10:
+            budget -= work
+            window *= 2
+        furthest = max(furthest, begin + 1)
+    if begin < end:
+        # Where no news has arrived all rows tie. A slope makes the next method start towards it.
+        waiting = np.flatnonzero(values[:-1] == floor)
+        values[waiting] -= 1e-6 * (values.max() - floor) * waiting / size
     restored: Floats = values[places]
     return restored

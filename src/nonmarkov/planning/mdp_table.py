@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.compiling import kernel_with
+from nonmarkov.compiling import kernel_with, prefetch
 from nonmarkov.processes.model import Model
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -13,6 +13,8 @@ ONE = np.uint64(1)
 """Indices are unsigned, which spares Numba a test for negative ones at every read."""
 
 _BALL = 2000
+AHEAD = np.uint64(512)
+"""How many outcomes ahead a backup asks for memory; the processor stops at each page."""
 
 plain_kernel = kernel_with(_nrt=False)
 """A kernel that allocates nothing, and so counts no references."""
@@ -119,6 +121,8 @@ def back_up(table: Table, values: Floats, q: Floats, gains: Floats, policy: Ints
         best, choice = -np.inf, table.firsts[state]
         for row in range(table.firsts[state], table.firsts[state + 1]):
             total = 0.0
+            prefetch(table.probabilities, table.offsets[row] + AHEAD)
+            prefetch(table.successors, table.offsets[row] + AHEAD)
             for outcome in range(table.offsets[row], table.offsets[row + ONE]):
                 total += table.probabilities[outcome] * values[table.successors[outcome]]
             value = table.rewards[row] + table.gamma * total
