@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.compiling import inlined, prefetch
-from nonmarkov.planning.mdp_table import AHEAD, ONE, Backup, Table, plain_kernel
+from nonmarkov.compiling import inlined, kernel_with, prefetch
+from nonmarkov.planning.mdp_table import ONE, Backup, Table, plain_kernel
 from nonmarkov.progress import Deadline
 
 _MOST_BACKUPS = 40
@@ -62,24 +62,35 @@ def _pack(table: Table, policy: Ints, chain: Chain, gains: Floats) -> bool:
 
 
 @plain_kernel
-def _next_term(
-    chain: Chain, term: Any, mean: float, following: Any, total: Floats
-) -> tuple[float, float, float]:
-    """Adds P(term) - mean to `total`. Returns its sum, and its products with itself and `term`."""
+def _multiply(chain: Chain, term: Any, following: Any) -> None:
+    outcome = np.uint64(0)
+    for state in range(len(following) - 1):
+        partial, end = np.float32(0), chain.offsets[state + 1]
+        while outcome < end:
+            partial += chain.weights[outcome] * term[chain.successors[outcome]]
+            outcome += ONE
+        following[state] = partial
+
+
+@kernel_with(_nrt=False, fastmath={"reassoc"})
+def _add_term(term: Any, mean: float, following: Any, total: Floats) -> tuple[float, float, float]:
     plain = square = cross = 0.0
     for state in range(len(total)):
-        partial = np.float32(0)
-        prefetch(chain.weights, chain.offsets[state] + AHEAD)
-        prefetch(chain.successors, chain.offsets[state] + AHEAD)
-        for outcome in range(chain.offsets[state], chain.offsets[state + 1]):
-            partial += chain.weights[outcome] * term[chain.successors[outcome]]
-        following[state] = partial - np.float32(mean)
+        following[state] -= np.float32(mean)
         value = np.float64(following[state])
         total[state] += value
         plain += value
         square += value * value
         cross += value * term[state]
     return plain, square, cross
+
+
+def _next_term(
+    chain: Chain, term: Any, mean: float, following: Any, total: Floats
+) -> tuple[float, float, float]:
+    """Adds P(term) - mean to `total`. Returns its sum, and its products with itself and `term`."""
+    _multiply(chain, term, following)
+    return _add_term(term, mean, following, total)
 
 
 @plain_kernel
@@ -167,7 +178,7 @@ def _level_correction(
             table, backup.q, policy, min(2.0, _MARGIN * initial**0.5) * unit, rivals
         )
     if count:
-        shrink = needed
+        shrink = max(needed, 10 * shrink**2)  # a rival that was missed would undo finer work
     mean, reconsidered = 0.0, initial
     for _ in range(_MOST_TERMS):
         if left <= shrink * initial:

@@ -13,7 +13,7 @@ ONE = np.uint64(1)
 """Indices are unsigned, which spares Numba a test for negative ones at every read."""
 
 _BALL = 2000
-AHEAD = np.uint64(512)
+_AHEAD = np.uint64(512)
 """How many outcomes ahead a backup asks for memory; the processor stops at each page."""
 
 plain_kernel = kernel_with(_nrt=False)
@@ -121,8 +121,8 @@ def back_up(table: Table, values: Floats, q: Floats, gains: Floats, policy: Ints
         best, choice = -np.inf, table.firsts[state]
         for row in range(table.firsts[state], table.firsts[state + 1]):
             total = 0.0
-            prefetch(table.probabilities, table.offsets[row] + AHEAD)
-            prefetch(table.successors, table.offsets[row] + AHEAD)
+            prefetch(table.probabilities, table.offsets[row] + _AHEAD)
+            prefetch(table.successors, table.offsets[row] + _AHEAD)
             for outcome in range(table.offsets[row], table.offsets[row + ONE]):
                 total += table.probabilities[outcome] * values[table.successors[outcome]]
             value = table.rewards[row] + table.gamma * total

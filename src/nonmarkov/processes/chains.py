@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 from scipy.sparse import csgraph, linalg
 
 from nonmarkov.arrays import Bools, Floats, Sparse
 
 _ALWAYS_FACTOR = 500
+_BAND_WASTE = 8
 _FIRST_ITERATIONS = 50
 _MOST_ITERATIONS = 1000
 _RESIDUAL = 1e-13
@@ -52,7 +54,7 @@ class Resolver:
                     return np.asarray(solution * scale)
                 guess = solution if residual < 1 else None
             self._factor = True
-        return np.asarray(self._factors.solve(source))
+        return np.asarray(self._solve_directly(source))
 
     def _attempts(self) -> Iterator[tuple[Any, int]]:
         yield linalg.bicgstab, _FIRST_ITERATIONS
@@ -62,8 +64,18 @@ class Resolver:
             yield linalg.lgmres, 20
 
     @cached_property
-    def _factors(self) -> Any:
-        return linalg.splu(self._system.tocsc(), panel_size=2, relax=1)
+    def _solve_directly(self) -> Any:
+        entries, size = self._system.tocoo(), self._system.shape[0]
+        diagonals = entries.row - entries.col
+        below, above = diagonals.max(initial=0), -diagonals.min(initial=0)
+        if (2 * below + above + 1) * size <= _BAND_WASTE * entries.nnz:
+            shape = (size, 2 * below + above + 1)  # LAPACK's layout, with room for pivoting
+            places = (entries.col, below + above + diagonals)
+            band = sparse.coo_array((entries.data, places), shape=shape).toarray().T
+            factors, pivots, singular = lapack.dgbtrf(band, below, above, overwrite_ab=True)
+            if not singular:
+                return lambda source: lapack.dgbtrs(factors, below, above, source, pivots)[0]
+        return linalg.splu(self._system.tocsc(), panel_size=2, relax=1).solve
 
     @cached_property
     def _bandwidth(self) -> int:
