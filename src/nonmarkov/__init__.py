@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from nonmarkov import problems as problems
     from nonmarkov import states as states
     from nonmarkov.agents.agent import Agent as Agent
+    from nonmarkov.api.inspecting import state_process as state_process
     from nonmarkov.api.learning import evaluate as evaluate
     from nonmarkov.api.learning import learn as learn
     from nonmarkov.api.planning import plan as plan
@@ -35,6 +36,7 @@ _HOMES = {
     "load": "sources.load",
     "plan": "api.planning",
     "problems": "problems",
+    "state_process": "api.inspecting",
     "states": "states",
     "write_pomdp": "sources.pomdp",
 }

@@ -40,7 +40,8 @@ def learn(
         exploration: The chance of a random action, 0.5 by default. A pair `(first, last)` falls
             from one to the other over the first half of the steps.
         restart: The chance of cutting an episode after each step. True is 1 − √γ, the default
-            for a model; False is the default for a simulator.
+            for a model. By default a simulator with no time limit is cut after 1,000 steps, or
+            20 / (1 − γ) if that is more. False never cuts.
         average: Whether to return a running average of the table, which is less noisy.
         initial: The first values: a number, or [state, action].
         threads: By default, one for each core. The result does not depend on it.

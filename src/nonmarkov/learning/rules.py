@@ -11,6 +11,8 @@ from nonmarkov.processes.process import Process
 DEFAULT_EXPLORATION = 0.5
 _MOST_RESTARTS = 0.1
 _FEWEST_RESTARTS = 1e-4
+_SHORTEST_CUT = 1000
+_HORIZONS_A_CUT = 20
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,15 @@ def restart_chance(process: Process, restart: bool | float | None) -> float:
     return fraction("restart", restart)
 
 
+def _longest_episode(process: Process, restart: bool | float | None) -> int:
+    """0 for no limit. A simulator that never ends would show its first states only once."""
+    if isinstance(process, Model):
+        return 0
+    if process.time_limit or restart is not None or process.gamma == 1:
+        return process.time_limit or 0
+    return max(_SHORTEST_CUT, round(_HORIZONS_A_CUT / (1 - process.gamma)))
+
+
 def exploration_range(exploration: Any) -> tuple[float, float]:
     """The chance of a random action at first and in the end."""
     if exploration is None:
@@ -84,7 +95,6 @@ def rules_for(
     step_size = StepSize() if step_size is None else step_size
     if not isinstance(step_size, StepSize):
         raise InputError(f"step_size must be an nm.StepSize, not {step_size!r}")
-    time_limit = None if isinstance(process, Model) else process.time_limit
     return Rules(
         process.gamma,
         float(step_size.rate or 1 - process.gamma),
@@ -93,5 +103,5 @@ def rules_for(
         *exploration_range(exploration),
         exploration_steps=steps / 2,
         restart=restart_chance(process, restart),
-        time_limit=time_limit or 0,
+        time_limit=_longest_episode(process, restart),
     )

@@ -19,6 +19,7 @@ from nonmarkov.states.maps import BoundMap, OpenMap, OpenTracker, Tracker
 
 MOST_EDGES = 60_000_000
 MOST_CELLS = 60_000_000
+MOST_OPEN_PAIRS = 2**21
 MOST_PYTHON_EDGES = 1_000_000
 
 _HIDDEN, _STATE, _MEMORY = range(3)
@@ -139,6 +140,8 @@ def product(model: Model, state_map: BoundMap, q: Floats | None = None) -> Produ
     most_edges = MOST_PYTHON_EDGES if state_map.runs_as_python else MOST_EDGES
     most_edges = max(most_edges, len(model.successors))
     most_pairs = min(most_edges, MOST_CELLS) // (key_width + width)
+    if isinstance(state_map, OpenMap):  # may well be endless, so give up sooner
+        most_pairs = min(most_pairs, MOST_OPEN_PAIRS)
     most_pairs = max(most_pairs, model.n_states)
     pairs = min(model.n_states * min(max(state_map.size, 64), 4096), most_pairs, 1 << 18)
     pairs = max(pairs, model.n_states)

@@ -49,6 +49,7 @@ class SpecCompiler:
     def __init__(self, interface: Interface) -> None:
         self._interface = interface
         self._made: dict[tuple[Any, ...], int] = {}
+        self._mentions = 0
         self.program: list[tuple[int, int, int, int]] = []
         self.settings: list[tuple[float, ...]] = []
         self.blank: list[float] = []
@@ -221,10 +222,11 @@ class SpecCompiler:
             self.program.append((operation, *inputs, len(self.blank)))
             self.settings.append((*settings, 0.0, 0.0, 0.0)[:3])
             self.blank += cells or []
-            if len(self.program) > MOST_FEATURES or len(self.blank) > MOST_CELLS + 1:
-                raise InputError(
-                    f"a spec may have {MOST_FEATURES:,} features and {MOST_CELLS:,} cells of memory"
-                )
+        self._mentions += 1
+        if self._mentions > MOST_FEATURES or len(self.blank) > MOST_CELLS + 1:
+            raise InputError(
+                f"a spec may have {MOST_FEATURES:,} features and {MOST_CELLS:,} cells of memory"
+            )
         return Feature(self._made[key])
 
 
