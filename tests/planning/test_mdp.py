@@ -209,6 +209,21 @@ def test_a_long_corridor_is_walked_towards_its_goal(slip):
     assert plan.q.max(axis=1) == pytest.approx(policy_values(model, np.ones(size, int)), abs=1e-6)
 
 
+def test_a_queue_is_emptied_though_cheap_service_would_let_it_grow():
+    size, rates = 20_000, np.array([0.2, 0.4, 0.6])
+    moves = [
+        sparse.diags_array([rate, 0.65 - rate, 0.35], offsets=[-1, 0, 1], shape=(size, size))
+        + sparse.coo_array(([0.35], ([size - 1], [size - 1])))
+        for rate in rates
+    ]
+    costs = np.arange(size)[:, None] / size + rates**2 / 100
+    model = Model.from_arrays(moves, -costs, 1, terminal=[0])
+    plan = plan_mdp(model)
+    assert plan.converged
+    assert plan.policy[size // 2] == 2
+    assert plan.q.max(axis=1) == pytest.approx(policy_values(model, plan.policy), abs=1e-5)
+
+
 def test_a_fair_random_walk_lasts_the_product_of_its_distances():
     size = 2001
     walk = sparse.diags_array([0.5, 0.5], offsets=[-1, 1], shape=(size, size))

@@ -8,7 +8,7 @@ import numpy as np
 
 from nonmarkov.errors import InputError, positive
 from nonmarkov.planning.mdp_episodic import Merged, towards_end
-from nonmarkov.planning.mdp_exact import can_end, solve_exactly
+from nonmarkov.planning.mdp_exact import Evaluator, can_end, solve_exactly
 from nonmarkov.planning.mdp_mixing import iterate_mixing
 from nonmarkov.planning.mdp_ordered import iterate_ordered
 from nonmarkov.planning.mdp_table import (
@@ -27,6 +27,8 @@ from nonmarkov.progress import Deadline
 TOLERANCE = 1e-6
 LARGEST_REWARD = 1e200
 _SMALL = 64
+_LONGEST_START = 1e10
+"""A policy that takes more steps than this to end is too ill-conditioned to start from."""
 
 
 def plan_mdp(model: Model, tolerance: float | None = None, seconds: float | None = None) -> Plan:
@@ -78,7 +80,7 @@ def _discounted(table: Table, tolerance: float, deadline: Deadline) -> Solution:
     values, backup = np.zeros(table.n_states + 1), Backup(table)
     if table.n_states <= _SMALL:
         backup.start()
-        return solve_exactly(table, values, backup.policy, tolerance, 0, deadline)
+        return solve_exactly(table, values, backup.policy, tolerance, Evaluator(table, 0), deadline)
     front = front_of(table)
     if front == np.inf:
         backup.start()
@@ -93,7 +95,7 @@ def _discounted(table: Table, tolerance: float, deadline: Deadline) -> Solution:
             backup.update(values)
     if backup.error <= tolerance or deadline.passed:
         return backup.solution()
-    return solve_exactly(table, values, backup.policy, tolerance, front, deadline)
+    return solve_exactly(table, values, backup.policy, tolerance, Evaluator(table, front), deadline)
 
 
 def _undiscounted(table: Table, tolerance: float, deadline: Deadline) -> Solution:
@@ -102,10 +104,13 @@ def _undiscounted(table: Table, tolerance: float, deadline: Deadline) -> Solutio
     if 0 < front < np.inf:
         values = iterate_ordered(table, tolerance / table.n_states / 100, _rounds(front), deadline)
     backup.update(values)
-    policy = backup.policy
-    if not (ending := can_end(table, policy)).all():
-        policy = np.where(ending, policy, towards_end(table, table.rewards > -np.inf)[0])
-    return solve_exactly(table, values, policy, tolerance, front, deadline)
+    policy, evaluator = backup.policy, Evaluator(table, front)
+    if evaluator.horizon(policy) > _LONGEST_START:
+        direct = towards_end(table, table.rewards > -np.inf)[0]
+        policy = np.where(can_end(table, policy), policy, direct)
+        if evaluator.horizon(policy) > _LONGEST_START:
+            policy = direct
+    return solve_exactly(table, values, policy, tolerance, evaluator, deadline)
 
 
 def _rounds(front: float) -> float:

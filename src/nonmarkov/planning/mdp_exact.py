@@ -116,7 +116,7 @@ def can_end(table: Table, policy: Ints) -> Bools:
     return can_reach(chain, np.arange(table.n_states + 1) == table.n_states)[:-1]
 
 
-class _Evaluator:
+class Evaluator:
     """Values of policies for any rewards. It keeps the last policy's factors."""
 
     def __init__(self, table: Table, front: float) -> None:
@@ -141,7 +141,7 @@ class _Evaluator:
         if self.table.gamma < 1:
             return 1 / (1 - self.table.gamma)
         steps = self.returns(policy, np.ones(len(policy)))
-        return 1 / EPSILON if steps is None else largest(steps)
+        return 1 / EPSILON if steps is None or steps.min() < 0.5 else largest(steps)
 
     def _solver(self, policy: Ints) -> Callable[[Floats], Any] | None:
         table, size = self.table, self.table.n_states
@@ -160,7 +160,7 @@ def _iterate(
     values: Floats,
     policy: Ints,
     margin: float,
-    evaluator: _Evaluator,
+    evaluator: Evaluator,
     deadline: Deadline,
     limit: float = np.inf,
 ) -> tuple[Floats, Floats]:
@@ -184,14 +184,18 @@ def _iterate(
 
 
 def solve_exactly(
-    table: Table, values: Floats, policy: Ints, tolerance: float, front: float, deadline: Deadline
+    table: Table,
+    values: Floats,
+    policy: Ints,
+    tolerance: float,
+    evaluator: Evaluator,
+    deadline: Deadline,
 ) -> Solution:
     """Starts from `values` and `policy`, and improves both in place.
 
     With gamma = 1 the policy must end. The error is infinite if nothing could be certified.
     """
     firsts = table.firsts.view(np.int64)
-    evaluator = _Evaluator(table, front)
     horizon = evaluator.horizon(policy)
     margin = tolerance / horizon / 16
     gains, noise = _iterate(table, values, policy, margin, evaluator, deadline)
@@ -250,7 +254,7 @@ def _ceiling(table: Table) -> Floats:
 
 
 def _bound(
-    table: Table, policy: Ints, bonus: float, evaluator: _Evaluator, deadline: Deadline
+    table: Table, policy: Ints, bonus: float, evaluator: Evaluator, deadline: Deadline
 ) -> tuple[Floats | None, Ints]:
     """A checked bound on q, above it if `bonus` is positive, and the policy that gave it."""
     firsts = table.firsts.view(np.int64)

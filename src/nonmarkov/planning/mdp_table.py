@@ -153,7 +153,7 @@ class Backup:
         self.table = table
         self.q = np.empty(len(table.rewards))
         self.gains = np.empty(table.n_states)
-        self.policy = np.empty(table.n_states, dtype=np.int64)
+        self.policy: Ints = np.empty(table.n_states, dtype=np.int64)
         self.reward_size = largest(table.rewards)
         self.shift, self.error, self.noise = 0.0, np.inf, 0.0
 
