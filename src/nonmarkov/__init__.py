@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from nonmarkov.api.learning import evaluate as evaluate
     from nonmarkov.api.learning import learn as learn
     from nonmarkov.api.planning import plan as plan
+    from nonmarkov.api.sequentializing import sequentialize as sequentialize
     from nonmarkov.errors import InputError as InputError
     from nonmarkov.errors import Interrupted as Interrupted
     from nonmarkov.learning.rules import StepSize as StepSize
+    from nonmarkov.processes.log import Log as Log
     from nonmarkov.processes.model import Model as Model
     from nonmarkov.processes.simulator import Simulator as Simulator
     from nonmarkov.sources.load import load as load
@@ -27,6 +29,7 @@ _HOMES = {
     "Agent": "agents.agent",
     "InputError": "errors",
     "Interrupted": "errors",
+    "Log": "processes.log",
     "Model": "processes.model",
     "Simulator": "processes.simulator",
     "StepSize": "learning.rules",
@@ -37,6 +40,7 @@ _HOMES = {
     "plan": "api.planning",
     "problems": "problems",
     "state_process": "api.inspecting",
+    "sequentialize": "api.sequentializing",
     "states": "states",
     "write_pomdp": "sources.pomdp",
 }

@@ -107,15 +107,21 @@ class Code(ABC):
 
     def word_table(self) -> Ints:
         """Each action's word as a number, by the action's index. For small, finite spaces."""
-        self._require_tabulable(self.actions.size)
+        self.require_tabulable(self.actions.size)
         actions = map(self.actions.value, range(self.actions.size))
         return np.array([number_of(self.encode(action), self.base) for action in actions])
 
     def action_table(self) -> Ints:
         """The index of the action that each word decodes to. For small, finite spaces."""
-        self._require_tabulable(count := self.base**self.digits)
+        self.require_tabulable(count := self.base**self.digits)
         words = (digits_of(word, self.base, self.digits) for word in range(count))
         return np.array([self.actions.index(self.decode(word)) for word in words])
+
+    def encode_rows(self, numbers: Any) -> Ints:
+        """From flattened actions, [row, field], to their words, [row, digit]."""
+        distinct, which = np.unique(numbers, axis=0, return_inverse=True)
+        words = [self.encode(self.actions.assemble(iter(row))) for row in distinct.tolist()]
+        return np.array(words, dtype=np.int64)[which.ravel()]
 
     def checked(self, digits: Sequence[int], *, whole: bool) -> Digits:
         """A word or, if not `whole`, a proper prefix of one, as plain integers."""
@@ -130,7 +136,7 @@ class Code(ABC):
             raise InputError(f"{needed} {self.digits} digits, and {plain} has {len(plain)}")
         return plain
 
-    def _require_tabulable(self, count: int) -> None:
+    def require_tabulable(self, count: int) -> None:
         if count > MOST_TABULATED or self.base**self.digits >= 2**63:
             raise InputError(
                 f"{self.digits:,} digits in base {self.base} are too many to list; "
@@ -138,7 +144,7 @@ class Code(ABC):
             )
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.digits:,} digits in base {self.base})"
+        return f"{type(self).__name__}(base={self.base}, digits={self.digits})"
 
 
 class Positional(Code):
@@ -202,9 +208,18 @@ class Positional(Code):
         for index, factor in zip(self.order, self.factors, strict=True):
             field, rank = self.actions.fields[index], numbers[index]
             if isinstance(field, Interval):
-                rank = _nearest_level(field, rank, factor.count)
+                rank = int(_nearest_level(field, np.float64(rank), factor.count))
             word += self.spell(rank, len(factor.positions))
         return tuple(word)
+
+    def encode_rows(self, numbers: Any) -> Ints:
+        columns: list[Any] = []
+        for index, factor in zip(self.order, self.factors, strict=True):
+            field, ranks = self.actions.fields[index], numbers[:, index]
+            if isinstance(field, Interval):
+                ranks = _nearest_level(field, ranks, factor.count)
+            columns += self.spell(ranks.astype(np.int64), len(factor.positions))
+        return np.column_stack(columns)
 
     def decode(self, digits: Sequence[int]) -> Any:
         word = self.checked(digits, whole=True)
@@ -235,7 +250,7 @@ class Positional(Code):
         return tuple(self.rank((*run, digit)) * block < factor.count for digit in range(self.base))
 
     def word_table(self) -> Ints:
-        self._require_tabulable(self.actions.size)
+        self.require_tabulable(self.actions.size)
         words: Any = np.zeros(self.actions.size, dtype=np.int64)
         for index, factor in zip(self.order, self.factors, strict=True):
             ranks = np.arange(self.actions.size) // self._stride(index) % factor.count
@@ -244,7 +259,7 @@ class Positional(Code):
         return np.asarray(words)
 
     def action_table(self) -> Ints:
-        self._require_tabulable(self.base**self.digits)
+        self.require_tabulable(self.base**self.digits)
         indices = np.zeros(1, dtype=np.int64)
         for index, factor in zip(self.order, self.factors, strict=True):
             width = len(factor.positions)
@@ -281,10 +296,10 @@ def _level(field: Interval, rank: int, count: int) -> float:
     return min(field.low + (field.high - field.low) * (rank / (count - 1)), field.high)
 
 
-def _nearest_level(field: Interval, value: float, count: int) -> int:
-    if not field.low <= value <= field.high:
-        raise InputError(f"{value!r} is not a number from {field.low} to {field.high}")
-    return round((value - field.low) / (field.high - field.low) * (count - 1)) if count > 1 else 0
+def _nearest_level(field: Interval, values: Any, count: int) -> Any:
+    if (outside := np.extract((values < field.low) | (values > field.high), values)).size:
+        raise InputError(f"{outside[0]} is not a number from {field.low} to {field.high}")
+    return np.rint((values - field.low) / (field.high - field.low or 1) * (count - 1))
 
 
 def code_for(actions: Space, base: int, code: Code | None, precision: float | None = None) -> Code:
