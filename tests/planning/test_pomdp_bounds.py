@@ -163,6 +163,24 @@ def test_a_pomdp_that_shows_its_state_is_its_mdp():
     assert_brackets(plan.lower, plan_mdp(model).q.mean(axis=0).max(), plan.upper, 1e-6)
 
 
+def test_a_start_that_is_all_but_sure_of_its_block_closes():
+    """Two tigers in separate worlds. The second world is too unlikely for a node to hold it."""
+    one = tiger()
+    moves = one.transitions.toarray().reshape(2, 3, 2).swapaxes(0, 1)
+    sights = one.emissions.toarray().reshape(3, 2, 2)
+    model = Model.from_arrays(
+        [np.kron(np.eye(2), table) for table in moves],
+        np.tile(one.rewards, (2, 1)),
+        0.95,
+        np.tile(sights, (1, 2, 1)),
+        [0.5, 0.5, 0, 0],
+    )
+    bounds, belief = BeliefBounds(model), [0.5, 0.5, 1e-20, 0]
+    assert bounds.improve(1e-3, belief=belief, backups=20_000)
+    lower, upper = bounds.value(belief)
+    assert_brackets(lower, tiger_value(0.95), upper, ROUNDING)
+
+
 def test_undiscounted_where_no_single_action_ever_ends():
     """A lock needs left then right; a wrong key undoes that. The first state is not known."""
     left, right = np.eye(3)[[1, 0, 2]], np.eye(3)[[0, 2, 2]]
@@ -182,6 +200,19 @@ def test_undiscounted_where_a_blind_agent_can_be_trapped():
     plan = plan_pomdp(Model.from_arrays(doors, -np.ones((4, 3)), 1, blind, start, terminal=[3]))
     assert plan.converged
     assert_brackets(plan.lower, -1.5, plan.upper, ROUNDING)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_undiscounted_where_an_action_all_but_never_ends(seed):
+    """Wandering loses, and leaks away too slowly for float64. Quitting costs 5."""
+    wander, quit_ = np.zeros((2, 5, 5))
+    wander[:3, :3] = np.random.default_rng(seed).dirichlet(np.ones(3), 3)
+    wander[0, 3], wander[3:, 4], quit_[:, 4] = 1e-25, 1, 1
+    blind, start = np.ones((2, 5, 1)), np.eye(5)[0]
+    model = Model.from_arrays([wander, quit_], [[-1, -5]] * 5, 1, blind, start, terminal=[4])
+    lower, upper = BeliefBounds(model).value()
+    assert_brackets(lower, -5.0, upper, ROUNDING)
+    assert lower == pytest.approx(-5)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -63,7 +63,8 @@ class Solver(NamedTuple):
             points=self.points.with_room(),
         )
 
-    def bytes_held(self) -> int:
+    def peak_bytes(self) -> int:
+        """The memory in use, and what `with_room` may take on top while it copies."""
         graph, counts = self.graph, self.graph.tally[0]
         held = (
             (graph.nodes, counts.nodes),
@@ -71,20 +72,22 @@ class Solver(NamedTuple):
             (graph.entries, counts.entries),
             (graph.slots, counts.slots),
             (graph.table, len(graph.table)),
-            (self.vectors.pool, self.vectors.tally[0].filled),
             (self.vectors.labels, self.vectors.tally[0].count),
             (self.points.pegs, self.points.tally[0].filled),
         )
-        return sum(int(array[:used].nbytes) for array, used in held)
+        total = 8 * (self.vectors.tally[0].filled + self.vectors.next_pool_size())
+        for array, used in held:
+            total += array[:used].nbytes * (2 if used > 0.9 * len(array) else 1)
+        return int(total)
 
 
-@inlined
+@pasted
 def work_done(solver: Solver) -> int:
     """A count of the work so far, roughly in nanoseconds."""
     return int(solver.vectors.tally[0].work + solver.points.tally[0].work)
 
 
-@inlined
+@pasted
 def charge(solver: Solver, work: int) -> None:
     solver.points.tally[0].work += work
 
@@ -120,19 +123,19 @@ def look_ahead(
     return count
 
 
-@inlined
+@pasted
 def _discounted(solver: Solver, choice: Any, future: float) -> float:
     return float(choice.reward + solver.dynamics.gamma * future)
 
 
-@pasted
+@routine
 def refresh(solver: Solver, number: int, action: int, what: int) -> None:
     """`look_ahead` for a node's choice, which it expands if need be."""
     graph = solver.graph
     choice, tally = graph.choices[number, action], graph.tally[0]
     start = tally.slots if choice.start < 0 else choice.start
     belief = belief_of(graph, graph.nodes[number])
-    count = look_ahead(solver, belief, action, choice, graph.slots[start:], signed(what))
+    count = look_ahead(solver, belief, action, choice, graph.slots[start:], what)
     if choice.start < 0:
         choice.start, choice.stop = start, start + count
         tally.slots += count
@@ -185,7 +188,7 @@ def back_up_upper(solver: Solver, number: int, least_gain: float) -> int:
             choice.upper = min(choice.upper, expectation(belief, points.informed, action))
             choice.hope = min(choice.hope, choice.upper)
         if choice.start >= 0 or most_hopeful(graph, number) == action:
-            refresh(solver, number, action, UPPER)
+            refresh(solver, number, action, signed(UPPER))
             _lower_hope(solver, number, choice)
         refreshed, action = action, most_hopeful(graph, number)
         if action == refreshed:
@@ -205,11 +208,11 @@ def back_up_lower(solver: Solver, number: int, only: int, least_gain: float) -> 
     Tries the action `only` and the best so far, or EVERY_ACTION.
     """
     graph, node = solver.graph, solver.graph.nodes[number]
-    best, bar = -1, lower_at(solver, number) + least_gain
+    best, bar = signed(-1), lower_at(solver, number) + least_gain
     for action in range(graph.choices.shape[1]):
         choice = graph.choices[number, action]
         if (only < 0 or action == only or action == node.action) and choice.hope > bar:
-            refresh(solver, number, action, LOWER)
+            refresh(solver, number, action, signed(LOWER))
             if choice.lower > bar:
                 best, bar = action, choice.lower
     if best >= 0:

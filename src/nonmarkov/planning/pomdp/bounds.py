@@ -23,8 +23,8 @@ from nonmarkov.planning.pomdp.storage import Records
 from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline
 
-MOST_BYTES = 900_000_000
-"""The search stops once it holds this much. Growing an array briefly needs up to as much again."""
+MOST_BYTES = 1_500_000_000
+"""The search stops rather than use more."""
 _MOST_EXPORTED_VALUES = 30_000_000
 _SLICE = 10_000_000  # of work, about 10 ms
 
@@ -71,7 +71,7 @@ class BeliefBounds:
     @property
     def full(self) -> bool:
         """Whether the search has reached its limit on memory, so that `improve` does nothing."""
-        return self._solver.bytes_held() > MOST_BYTES
+        return self._solver.peak_bytes() > MOST_BYTES
 
     def improve(
         self,
@@ -99,7 +99,7 @@ class BeliefBounds:
             status = advance(self._solver, self._agenda, _SLICE, last)
             if status == CLOSED:
                 return True
-            if status == NO_ROOM:
+            if status == NO_ROOM and not self.full:
                 self._solver = self._solver.with_room()
         gaps = [self.value(belief), *(zip(*self.q(belief), strict=True) if every_action else ())]
         return all(upper <= lower + tolerance for lower, upper in gaps)
@@ -126,9 +126,9 @@ class BeliefBounds:
         return self._bounds(*many_beliefs(self.model, beliefs), per_action=True)
 
     def alpha_vectors(self, most: int | None = None) -> AlphaVectors:
-        """A copy of the lower bound's vectors, the best at the start first.
+        """A copy of the lower bound's vectors: the best at the start, then the most used.
 
-        Of more than `most`, which by default fill 240 MB, the newest are given.
+        It gives no more than `most`, which by default would fill 240 MB.
         """
         vectors, graph, blocks = self._solver.vectors, self._solver.graph, self._solver.blocks
         n_states = self.model.n_states
@@ -138,13 +138,15 @@ class BeliefBounds:
         best = self._solver.spare_slots[0].vector
         is_copy = (labels["witness"] < 0) & (labels["block"] > 0)
         ids = np.flatnonzero((labels["column"] >= 0) & ~is_copy)[::-1]
+        nodes = graph.nodes[: graph.tally[0].nodes]
+        uses = np.bincount(graph.slots["vector"][nodes["own"]], nodes["visits"], len(labels))
+        ids = ids[np.argsort(-uses[ids], kind="stable")]
         labels = labels[np.append(best, ids[ids != best])[:most]]
         values = np.full((len(labels), n_states), vectors.floor)
         for block in np.unique(labels["block"]):
             rows = np.flatnonzero(labels["block"] == block)
             members = blocks.members[blocks.offsets[block] : blocks.offsets[block + 1]]
             values[np.ix_(rows, members)] = vectors.matrix(block)[1][labels["column"][rows]]
-        nodes = graph.nodes
         held = [
             self._start if node < 0 else graph.entries[nodes[node].start : nodes[node].stop]
             for node in labels["witness"]

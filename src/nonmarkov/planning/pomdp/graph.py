@@ -30,6 +30,7 @@ NODE = record(
     stop=np.int64,
     upper=np.float64,
     gain=np.float64,  # how far `upper` lay below the corners when the node last became a point
+    visits=np.float64,  # discounted, in simulations of the lower bound's policy
     own=np.int32,  # the slot for the node's own belief
     block=np.int32,
     bucket=np.int32,
@@ -158,7 +159,9 @@ def node_for(
     graph: Graph, dynamics: Dynamics, blocks: Blocks, informed: Floats, belief: Records, exact: bool
 ) -> int:
     """Finds or adds the belief's node. `informed` bounds Q* from above, [state, action]."""
-    key, tally = key_of(belief, exact), graph.tally[0]
+    key, tally, block = key_of(belief, exact), graph.tally[0], locate(blocks, belief)
+    if block == 0 and not exact:
+        key += np.uint64(1)  # even negligible entries decide whose vectors a belief can use
     position = _probe(graph.nodes, graph.table, key)
     if graph.table[position] >= 0:
         return signed(graph.table[position])
@@ -171,7 +174,7 @@ def node_for(
             tally.entries += 1
     node.stop, node.upper, node.action = tally.entries, -np.inf, -1
     kept = belief_of(graph, node)
-    node.block = locate(blocks, kept)
+    node.block = block
     for action in range(informed.shape[1]):
         choice = graph.choices[number, action]
         choice.reward = expectation(kept, dynamics.rewards, action)

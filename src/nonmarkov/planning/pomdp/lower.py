@@ -35,8 +35,10 @@ SHELF = record(
 LABEL = record(block=np.int32, column=np.int32, action=np.int32, witness=np.int32, used=np.bool_)
 """What is known of a vector. `column` is -1 once it is dropped; `witness` is a node or -1."""
 _TALLY = record(count=np.int64, alive=np.int64, filled=np.int64, need=np.int64, work=np.int64)
+"""`need` is the room in the pool that widening any one full shelf would take."""
 
 _TILE = 512
+_MOST_SPARE = 10_000_000
 
 
 class Vectors(NamedTuple):
@@ -69,15 +71,21 @@ class Vectors(NamedTuple):
 
     def with_room(self) -> "Vectors":
         """A copy in which `has_room` holds, without the gaps that growing shelves leave."""
-        tally = self.tally[0]
-        roomy = self._replace(labels=with_room(self.labels, tally.count, 1))
-        if tally.filled + tally.need <= len(self.pool):
+        roomy = self._replace(labels=with_room(self.labels, self.tally[0].count, 1))
+        if not (size := self.next_pool_size()):
             return roomy
-        held = int(((self.shelves["states"] + 1) * self.shelves["capacity"]).sum())
-        pool = np.zeros(2 * (held + tally.need) + 4096)
+        pool = np.zeros(size + min(size, _MOST_SPARE) + _TILE)
         roomy = roomy._replace(shelves=self.shelves.copy(), tally=self.tally.copy())  # for Ctrl-C
         _repack(roomy, pool)
         return roomy._replace(pool=pool)
+
+    def next_pool_size(self) -> int:
+        """How many values `with_room` would write to a new pool."""
+        if self.tally[0].filled + self.tally[0].need <= len(self.pool):
+            return 0
+        count, capacity = self.shelves["count"], self.shelves["capacity"]
+        widths = np.where(count == capacity, _wider(capacity), capacity)
+        return int(((self.shelves["states"] + 1) * widths).sum())
 
     def matrix(self, block: int) -> tuple[Ints, Floats]:
         """The ids of a block's vectors, and a view of their values, [vector, place]."""
@@ -97,7 +105,7 @@ def has_room(vectors: Vectors) -> bool:
 
 
 @inlined
-def _wider(count: int) -> int:
+def _wider(count: Any) -> Any:
     """An odd number of cache lines, or the rows of a column would evict each other."""
     return 8 * ((count * 3 // 16 + 1) | 1)
 
@@ -116,14 +124,14 @@ def _move(vectors: Vectors, shelf: Any, capacity: int, pool: Floats) -> None:
             target[column] = source[column]
     shelf.start, shelf.capacity = tally.filled, capacity
     tally.filled += (shelf.states + 1) * capacity
-    tally.need = max(tally.need, (shelf.states + 1) * _wider(capacity))
 
 
 @entry_point
 def _repack(vectors: Vectors, pool: Floats) -> None:
-    vectors.tally[0].filled = 0
+    vectors.tally[0].filled = vectors.tally[0].need = 0
     for shelf in vectors.shelves:
-        _move(vectors, shelf, shelf.capacity, pool)
+        is_full = shelf.count == shelf.capacity
+        _move(vectors, shelf, _wider(shelf.capacity) if is_full else shelf.capacity, pool)
 
 
 @entry_point
@@ -154,6 +162,8 @@ def add_draft(vectors: Vectors, block: int, action: int, witness: int) -> None:
     shelf.count += 1
     tally.count += 1
     tally.alive += 1
+    if shelf.count == shelf.capacity:
+        tally.need = max(tally.need, (shelf.states + 1) * _wider(shelf.capacity))
 
 
 @routine

@@ -23,8 +23,8 @@ class BeliefPlan(Plan):
 
 def default_tolerance(bounds: BeliefBounds) -> float:
     """1e-3, times the largest reward if that is below 1. It widens for values above 1e8."""
-    lower, upper = bounds.value()
-    size = max(lower, -upper, 0.0)
+    size = max(abs(bounds.value()[1]), bounds.model.reward_scale)
+    size = size if math.isfinite(size) else 0.0
     return max(TOLERANCE * min(1.0, bounds.model.reward_scale), _RESOLUTION * size)
 
 
@@ -36,11 +36,12 @@ def plan_pomdp(
     if tolerance is not None:
         tolerance = positive("tolerance", tolerance)
     bounds = BeliefBounds(model, deadline)
+    tolerance = tolerance or default_tolerance(bounds)
     try:
         with bar("Planning", deadline.seconds) as show:
             while (left := deadline.left) > 0 and not bounds.full:
                 spell = Deadline(min(left, _SECONDS_PER_UPDATE))
-                if bounds.improve(tolerance or default_tolerance(bounds), spell):
+                if bounds.improve(tolerance, spell):
                     break
                 show(deadline.elapsed)
     except KeyboardInterrupt:
@@ -49,11 +50,8 @@ def plan_pomdp(
     return _plan(bounds, tolerance, deadline, cause)
 
 
-def _plan(
-    bounds: BeliefBounds, tolerance: float | None, deadline: Deadline, cause: str
-) -> BeliefPlan:
+def _plan(bounds: BeliefBounds, tolerance: float, deadline: Deadline, cause: str) -> BeliefPlan:
     lower, upper = bounds.value()
-    tolerance = tolerance or default_tolerance(bounds)
     converged, notes = upper - lower <= tolerance, bounds.model.notes
     if not converged:
         notes += (f"{cause} before the bounds were within the tolerance.",)

@@ -38,7 +38,8 @@ _CURSOR = record(
     busy=np.bool_,
     opened=np.bool_,
     job=np.int64,
-    left=np.int64,  # states or nodes that the job has yet to visit
+    node=np.int64,  # the last that pruning visited
+    state=np.int64,  # the last that a sweep visited
     backups=np.int64,
 )
 
@@ -83,13 +84,12 @@ def advance(solver: Solver, agenda: Agenda, work: int, backups: int) -> int:
         elif cursor.job <= POLICY:
             cursor.backups += not agenda.trial.walker[0].descending
             cursor.busy = step_trial(solver, agenda.trial)
+        elif cursor.job == _PRUNE:
+            cursor.node -= 1
+            cursor.busy = cursor.node > 0
+            _prune(solver, cursor.node)
         else:
-            cursor.left -= 1
-            cursor.busy = cursor.left > 0
-            if cursor.job == _PRUNE:
-                _prune(solver, cursor.left)
-            else:
-                _sweep(solver, agenda)
+            _sweep(solver, agenda)
         before, now = now, work_done(solver)
         agenda.spent[cursor.job] += now - before
     return PAUSED
@@ -113,14 +113,12 @@ def _begin(solver: Solver, agenda: Agenda, gap: float) -> None:
     if cursor.job <= POLICY:
         begin_trial(solver, agenda.trial, job, cursor, gap)
     elif cursor.job == _PRUNE:
-        cursor.left = solver.graph.tally[0].nodes
+        cursor.node = solver.graph.tally[0].nodes
         for state in range(len(points.datum)):
             points.datum[state] = points.corners[state]
-        for number in range(cursor.left):
+        for number in range(cursor.node):
             upper.remeasure(points, solver.graph, number)
-        charge(solver, len(points.datum) + 20 * cursor.left + solver.graph.tally[0].entries)
-    else:
-        cursor.left = len(points.datum)
+        charge(solver, len(points.datum) + 20 * cursor.node + solver.graph.tally[0].entries)
 
 
 @pasted
@@ -135,9 +133,12 @@ def _prune(solver: Solver, number: int) -> None:
 
 @pasted
 def _sweep(solver: Solver, agenda: Agenda) -> None:
-    cursor = agenda.cursor[0]
-    back_up_state(solver, cursor.left, solver.points.informed if cursor.opened else agenda.swept)
-    if not cursor.opened and cursor.left == 0:
+    """Visits a state. After the opening, other jobs may come between one state and the next."""
+    cursor, informed = agenda.cursor[0], solver.points.informed
+    cursor.state = (cursor.state - 1) % len(informed)
+    cursor.busy = cursor.state > 0 and not cursor.opened
+    back_up_state(solver, cursor.state, informed if cursor.opened else agenda.swept)
+    if not cursor.opened and cursor.state == 0:
         fall = adopt_sweep(solver, agenda.swept, agenda.carried)
         settled = fall <= 0.1 * cursor.tolerance * (1 - solver.dynamics.gamma)
         cursor.opened = settled or agenda.spent[_OPEN] > _MOST_OPENING_WORK

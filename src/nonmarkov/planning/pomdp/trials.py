@@ -50,7 +50,7 @@ _WALKER = record(
 _FIRST_DEPTH, _MOST_DEPTH = 32, 1 << 15
 _AIM = (0.8, 0.5, 0.1)
 """For each kind of trial, the part of the present gap that it may leave."""
-_GUIDED, _EXPLORING, _FRUITFUL = 0.3, 0.05, 0.1
+_GUIDED, _MOST_EXPLORING, _FRUITFUL = 0.3, 0.1, 0.1
 """Parts of POLICY's trials, of its steps, and of its backups that should add a vector."""
 
 
@@ -128,8 +128,8 @@ def step_trial(solver: Solver, trial: Trial) -> bool:
     # The root's action need not be the most hopeful, so it is tightened on its own account.
     is_forced = walker.every_action and walker.depth == 0
     if is_forced and not walker.descending:
-        refresh(solver, step.node, step.action, LOWER | UPPER)
-    hopeful = 0
+        refresh(solver, step.node, step.action, signed(LOWER | UPPER))
+    hopeful = signed(0)
     if walker.kind != POLICY:
         hopeful = back_up_upper(solver, step.node, walker.least_gain)
     if not walker.descending:
@@ -154,10 +154,10 @@ def step_trial(solver: Solver, trial: Trial) -> bool:
 def _wide_branch(solver: Solver, trial: Trial, step: Any, is_forced: bool) -> int:
     """Draws a branch of `step.action` by the square of its excess gap, or gives -1."""
     graph, walker = solver.graph, trial.walker[0]
-    refresh(solver, step.node, step.action, LOWER | UPPER if is_forced else LOWER)
+    refresh(solver, step.node, step.action, signed(LOWER | UPPER if is_forced else LOWER))
     if _uniform(trial) * (walker.depth + 1 + (walker.kind == CORNER)) < 1:
         walker.corner = _draw_state(graph, step.node, _uniform(trial))
-    choice, branch = graph.choices[step.node, step.action], -1
+    choice, branch = graph.choices[step.node, step.action], signed(-1)
     if width(choice.lower, choice.upper) > walker.allowance:
         allowed, total = walker.allowance / solver.dynamics.gamma, 0.0
         for i in range(choice.stop - choice.start):
@@ -180,18 +180,22 @@ def _simulate(solver: Solver, trial: Trial, step: Any) -> int:
     for other in range(n_actions if walker.guided else 0):
         if informed[other] > informed[action]:
             action = other
-    if _uniform(trial) < _EXPLORING:
+    # About once in a horizon: any more would seldom let a long plan run to its end.
+    exploring = min(max(1 - dynamics.gamma, 1 / walker.deepest), _MOST_EXPLORING)
+    if not walker.guided and _uniform(trial) < exploring:
         action = int(_uniform(trial) * n_actions)
+    if not walker.guided:
+        graph.nodes[step.node].visits += dynamics.gamma**walker.depth
     if not dynamics.allowed[walker.hidden, action]:
         action = most_hopeful(graph, step.node)
-    step.action, branch = action, -1
+    step.action, branch = action, signed(-1)
     row = walker.hidden * n_actions + action
     move = _draw_entry(dynamics.move_offsets, dynamics.move_chances, row, _uniform(trial))
     if move >= 0 and gap > walker.allowance:
         walker.hidden = dynamics.move_states[move]
         row = action * n_states + walker.hidden
         sight = _draw_entry(dynamics.sight_offsets, dynamics.sight_chances, row, _uniform(trial))
-        refresh(solver, step.node, action, NEITHER)
+        refresh(solver, step.node, action, signed(NEITHER))
         choice = graph.choices[step.node, action]
         for i in range(choice.stop - choice.start if sight >= 0 else 0):
             if solver.split.branches[i].observation == dynamics.sight_observations[sight]:
@@ -204,7 +208,7 @@ def _enter(solver: Solver, trial: Trial, branch: int) -> None:
     """Steps to a branch of `solver.split`, or turns back if that is -1."""
     graph, walker = solver.graph, trial.walker[0]
     if branch >= 0 and walker.depth >= walker.deepest:
-        walker.deepest, branch = min(walker.deepest * 9 // 8, len(trial.path) - 1), -1
+        walker.deepest, branch = min(walker.deepest * 4 // 3, len(trial.path) - 1), -1
     if branch < 0:
         walker.descending = False
         return
