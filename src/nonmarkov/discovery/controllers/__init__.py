@@ -1,0 +1,1 @@
+"""Finite-state controllers for a POMDP: evaluating, growing and shrinking them."""

@@ -1,0 +1,65 @@
+"""The stages of the search. Each yields controllers as it finds them, so it can be cut short."""
+
+from collections.abc import Iterator
+from itertools import cycle
+
+import numpy as np
+
+from nonmarkov.discovery.controllers.controller import Controller
+from nonmarkov.discovery.controllers.growing import grown, improved, noise, polished
+from nonmarkov.discovery.controllers.shrinking import pruned, shrunk
+from nonmarkov.progress import Deadline
+
+_DEPTHS = (1, 3, 1, 8)
+_PATIENCE = 8
+_FEWEST_TRIALS = 256
+_SHAKES = 24
+
+
+def growth(
+    controller: Controller,
+    most: int,
+    tolerance: float,
+    random: np.random.Generator,
+    deadline: Deadline,
+) -> Iterator[Controller]:
+    """Better controllers of up to about `most` nodes, until several rounds gain next to nothing."""
+    history = [controller.value]
+    for depth in cycle(_DEPTHS):
+        before = controller
+        yield (controller := improved(controller, deadline))
+        if (room := min(most - controller.size, controller.size // 3 + 16)) > 0:
+            trials = (len(controller) + _FEWEST_TRIALS) // depth
+            yield (controller := grown(controller, trials, depth, room, random, deadline))
+        history.append(controller.value)
+        if len(history) > _PATIENCE and controller.value - history[-1 - _PATIENCE] < tolerance / 4:
+            return
+        if controller.value > before.value:
+            controller = pruned(controller, (controller.value - before.value) / 10, deadline)
+
+
+def descent(controller: Controller, landing: int, deadline: Deadline) -> Iterator[Controller]:
+    """Smaller controllers, down to the fewest nodes, with a stop at `landing` nodes."""
+    while smaller := shrunk(controller, landing if controller.size > landing else 1, deadline):
+        yield (controller := smaller)
+
+
+def variations(
+    controller: Controller, most: int, random: np.random.Generator, deadline: Deadline
+) -> Iterator[Controller]:
+    """Grows past `most` nodes and shrinks back, again and again, to leave a local optimum."""
+    best, failures = controller, 0
+    while failures < _SHAKES:
+        depth, extra = int(random.choice(_DEPTHS)), int(random.integers(1, 3 + most // 2))
+        room = max(most - controller.size, 0) + extra
+        trials = (len(controller) + _FEWEST_TRIALS) // depth
+        larger = grown(controller, trials, depth, room, random, deadline)
+        controller = polished(larger, 2, 0, deadline)
+        while controller.size > most and (smaller := shrunk(controller, most, deadline)):
+            controller = smaller
+        yield controller
+        failures += 1
+        if controller.size <= most and controller.value > best.value + noise(best):
+            best, failures = controller, 0
+        elif controller.size > most or random.random() < 0.5:
+            controller = best

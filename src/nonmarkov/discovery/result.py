@@ -1,0 +1,34 @@
+"""What a search for a state map returns."""
+
+from dataclasses import dataclass, field
+
+from nonmarkov.agents.agent import Agent
+from nonmarkov.states.maps import StateMap
+
+
+@dataclass(frozen=True, eq=False)
+class FrontierPoint:
+    """The best agent that was found with this many states, and its value."""
+
+    states: int
+    value: float
+    agent: Agent = field(repr=False, metadata={"json": False})
+
+
+@dataclass(frozen=True, eq=False)
+class Discovery:
+    state: StateMap
+    """The smallest map found whose value is within the tolerance of the best."""
+    states: int
+    frontier: tuple[FrontierPoint, ...] = field(repr=False)
+    """Rising in both states and value. `state` is one of its points."""
+    agent: Agent = field(repr=False)
+    """Planned on `state`."""
+    value: float
+    """The agent's exact value."""
+    upper: float | None
+    """A proved bound on the value of any policy, if there is one."""
+    converged: bool
+    """Whether the search stopped because nothing was left to gain."""
+    seconds: float
+    notes: tuple[str, ...] = ()
