@@ -55,3 +55,12 @@ def simulate(transitions, rewards, shown, start, gamma, agent, episodes, horizon
             state = pick(transitions[action, state])
             action = agent.step(pick(shown[action, state]), reward)
     return returns.mean(), returns.std() / np.sqrt(episodes)
+
+
+def planted_tables(seed, gamma=0.9, states=12, classes=4, actions=3):
+    """A random MDP whose Q* depends on `labels` alone, though its dynamics do not."""
+    rng = np.random.default_rng(seed)
+    transitions = random_tables(seed, states, actions)[0]
+    labels = rng.permutation(states) % classes
+    q = rng.normal(size=(classes, actions))[labels]
+    return transitions, q - gamma * (transitions @ q.max(axis=1)).T, labels

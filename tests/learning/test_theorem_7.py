@@ -51,7 +51,9 @@ def test_an_mdp_is_learned_under_every_setting(settings):
 def test_averaging_lessens_the_noise():
     def spread(average):
         slow_decay = nm.StepSize(rate=1, power=0.55)
-        result = nm.learn("keys", steps=10**5, runs=20, step_size=slow_decay, average=average)
+        result = nm.learn(
+            "non-markov-reward", None, 10**5, 20, step_size=slow_decay, average=average
+        )
         return result.tables.std(axis=0).max()
 
     assert spread(True) < spread(False) / 2

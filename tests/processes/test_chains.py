@@ -49,3 +49,12 @@ def test_can_reach_follows_the_arrows():
 def test_entries_may_repeat():
     chain = sparse.csr_array(([0.25, 0.75, 0.25, 0.25], [1, 1, 0, 0], [0, 2, 4]), shape=(2, 2))
     assert chain_values(chain, np.ones(2), 1)[0] == pytest.approx([4, 3])
+
+
+def test_a_chain_too_slow_to_end_for_float64_has_no_value():
+    size = 60  # each step forward is ten times less likely than falling back to the first state
+    chain = sparse.diags_array([np.full(size - 1, 0.1)], offsets=[1]).tolil()
+    chain[:, 0] = 0.9
+    values, error = chain_values(chain.tocsr(), -np.ones(size), gamma=1)
+    assert np.isnan(values).all()
+    assert error == np.inf

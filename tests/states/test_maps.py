@@ -7,9 +7,8 @@ from nonmarkov.states import Automaton, Function, Machine, Table
 
 def test_every_way_to_write_a_map_learns_the_same_table():
     def rejections(history):
-        return min(
-            2, len("".join(map(str, history.observations[-2:])).split("0")[-1].strip("None"))
-        )
+        latest = history.observations[-2:]
+        return latest.count(1) if latest[-1] == 1 else 0
 
     counter = Machine(lambda seen: 0, lambda count, action, seen, paid: min(2, count + 1) * seen)
     by_action = Automaton(np.repeat([[[0, 1]], [[0, 2]], [[0, 2]]], 2, axis=1))

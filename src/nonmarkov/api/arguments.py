@@ -15,8 +15,8 @@ def step_budget(steps: object) -> int | None:
     return None if steps is None else whole_number("steps", steps)
 
 
-def model_for(purpose: str, source: Any, gamma: float | None) -> Model:
-    process = load_within(None, source, gamma)
+def model_for(purpose: str, source: Any, gamma: float | None, steps: int | None = None) -> Model:
+    process = load_within(step_budget(steps), source, gamma)
     if not isinstance(process, Model):
         reasons = "".join(f" {note}" for note in process.notes if "table" in note)
         raise InputError(

@@ -37,8 +37,9 @@ def learn(
             200,000 where the process or the map runs as Python.
         runs: How many independent tables to learn.
         step_size: By default 1 / (1 + (1 − γ) n), for the pair's n earlier visits.
-        exploration: The chance of a random action, 0.5 by default. A pair `(first, last)` falls
-            from one to the other over the first half of the steps.
+        exploration: The chance of a random action. A pair `(first, last)` falls from one to the
+            other over the first half of the steps. The default is 0.5; but it is 1 on a model
+            whose hidden state the map may not tell, so that the table has a single limit.
         restart: The chance of cutting an episode after each step. True is 1 − √γ, the default
             for a model. By default a simulator with no time limit is cut after 1,000 steps, or
             20 / (1 − γ) if that is more. False never cuts.

@@ -15,7 +15,7 @@ from nonmarkov.arrays import Floats, Ints
 from nonmarkov.errors import InputError, Interrupted, whole_number
 from nonmarkov.learning.kernel import TALLY
 from nonmarkov.learning.result import Curve, Learning
-from nonmarkov.learning.rules import StepSize, rules_for
+from nonmarkov.learning.rules import StepSize, default_exploration, rules_for
 from nonmarkov.learning.run import Run, require_room
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
@@ -58,6 +58,7 @@ def q_learn(
     require_room(runs, max(state_map.size, 1), process.actions.size)
     steps = default_steps(process, state_map) if steps is None else steps
     steps = whole_number("steps", steps, most=2**53)
+    exploration = default_exploration(process, state_map) if exploration is None else exploration
     rules = rules_for(process, steps, step_size, exploration, restart, average)
     first_values = _initial_table(initial, state_map)
     threads = whole_number("threads", (os.cpu_count() or 1) if threads is None else threads)

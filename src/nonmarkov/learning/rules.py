@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from nonmarkov.errors import InputError, fraction, positive
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
+from nonmarkov.states.maps import BoundMap
 
 DEFAULT_EXPLORATION = 0.5
 _MOST_RESTARTS = 0.1
@@ -71,10 +72,19 @@ def _longest_episode(process: Process, restart: bool | float | None) -> int:
     return max(_SHORTEST_CUT, round(_HORIZONS_A_CUT / (1 - process.gamma)))
 
 
+def default_exploration(process: Process, state_map: BoundMap) -> float:
+    """Half the actions are random, or all where that could change what a model's table tends to.
+
+    Behaviour that follows the table can make a map that is not uniform oscillate, or settle in
+    one of several places. Random behaviour has one limit, which `check` predicts.
+    """
+    if isinstance(process, Model) and not (process.is_mdp and state_map.shows_observation):
+        return 1.0
+    return DEFAULT_EXPLORATION
+
+
 def exploration_range(exploration: Any) -> tuple[float, float]:
     """The chance of a random action at first and in the end."""
-    if exploration is None:
-        exploration = DEFAULT_EXPLORATION
     both = exploration if isinstance(exploration, tuple | list) else (exploration, exploration)
     if len(both) != 2:
         raise InputError(f"exploration must be a chance or a pair of them, not {exploration!r}")

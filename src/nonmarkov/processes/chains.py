@@ -93,18 +93,31 @@ def chain_values(chain: Sparse, rewards: Floats, gamma: float) -> tuple[Floats, 
     """The discounted return from each state, and a bound on its error.
 
     What a row of `chain` lacks of 1 ends the return. With gamma = 1, a state that can get caught
-    in a paying loop is worth plus or minus infinity, or NaN where the sum has no limit.
+    in a paying loop is worth plus or minus infinity, or NaN where the sum has no limit. All
+    values are NaN if ending takes too long for float64 to tell.
     """
     if gamma < 1:
         return _certified(gamma * chain, rewards, horizon=1 / (1 - gamma))
     caught, worth = _endless_loops(chain, rewards)
     passing = sparse.diags_array((~caught).astype(np.float64)) @ chain
-    horizon = float(resolve(passing, np.ones(len(rewards))).max())
+    horizon = _longest_wait(passing)
+    if horizon == np.inf:
+        return np.full(len(rewards), np.nan), np.inf
     values, error = _certified(passing, np.where(caught, 0.0, rewards), horizon)
     with np.errstate(invalid="ignore"):
         for limit, loops in ((np.inf, worth > 0), (-np.inf, worth < 0), (np.nan, np.isnan(worth))):
             values[can_reach(chain, loops)] += limit
     return values, error
+
+
+def _longest_wait(chain: Sparse) -> float:
+    """A bound on the mean steps to an end, or infinity if float64 cannot give one."""
+    try:
+        steps = resolve(chain, np.ones(chain.shape[0]))
+    except RuntimeError:  # exactly singular
+        return np.inf
+    slack = np.abs(1 + chain @ steps - steps).max() + 4 * np.finfo(np.float64).eps * steps.max()
+    return float(steps.max() / (1 - slack)) if slack < 0.5 and steps.min() > 0 else np.inf
 
 
 def can_reach(graph: Sparse, targets: Bools) -> Bools:

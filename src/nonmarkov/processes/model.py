@@ -114,10 +114,13 @@ class Model(Process):
         """
         shape = (self.n_states * self.n_actions, self.n_states)
         offsets = self.offsets.astype(sparse.get_index_dtype(maxval=len(self.successors)))
-        if not self.ends.any():
-            return sparse.csr_array((self.probabilities, self.successors, offsets), shape=shape)
+        matrix = sparse.csr_array((self.probabilities, self.successors, offsets), shape=shape)
+        # SciPy would put any other form in order in place, and so scramble the model's arrays.
+        if matrix.has_canonical_format and not self.ends.any():
+            return matrix
         going_on = np.where(self.ends, 0.0, self.probabilities)
         matrix = sparse.csr_array((going_on, self.successors.copy(), offsets), shape=shape)
+        matrix.sum_duplicates()
         matrix.eliminate_zeros()
         return matrix
 

@@ -85,6 +85,32 @@ def model_from_arrays(
     return model
 
 
+def model_from_matrix(
+    transitions: Sparse, rewards: Floats, allowed: Bools, start: Floats, gamma: float, name: str
+) -> Model:
+    """An MDP from trusted tables in the form of `Model.transitions`: what a row lacks ends."""
+    n_states, n_actions = rewards.shape
+    lacking = 1 - transitions.sum(axis=1)
+    lacking[lacking < 1e-12] = 0
+    table = sparse.hstack([transitions, sparse.csr_array(lacking[:, None])], format="csr")
+    table.eliminate_zeros()
+    offsets, ends = table.indptr.astype(np.int64), table.indices == n_states
+    return Model(
+        states=Finite(n_states),
+        observations=Finite(n_states),
+        actions=Finite(n_actions),
+        gamma=gamma,
+        name=name,
+        offsets=offsets,
+        successors=np.where(ends, 0, table.indices).astype(np.int32),
+        probabilities=normalised(table.data, offsets, lambda row: f"{name}, row {row}"),
+        ends=ends,
+        rewards=np.where(allowed, rewards, 0.0),
+        start=start,
+        mask=None if allowed.all() else np.ascontiguousarray(allowed),
+    )
+
+
 def _numbers(what: str, values: Any) -> Floats:
     try:
         return np.array(values, dtype=np.float64)

@@ -57,7 +57,7 @@ def _any_change(chances: Floats, counts: Ints, rows: Ints) -> Iterator[float]:
     for concentration in _CONCENTRATIONS:
         prior = concentration * chances
         terms = gammaln(prior + counts) - gammaln(prior) - counts * np.log(chances)
-        by_row = np.bincount(rows, terms, minlength=len(visits))
+        by_row = np.bincount(rows, terms, minlength=len(visits)).astype(np.float64)
         by_row += gammaln(concentration) - gammaln(concentration + visits)
         yield float(by_row.sum())
         yield _log_mean(by_row)
@@ -71,8 +71,8 @@ def _traits(model: Model, rows: Ints) -> Iterator[Floats]:
         yield 1.0 * (places == model.offsets[rows] + rank)
     yield 1.0 * (places == model.offsets[rows + 1] - 1)
     yield 1.0 * (model.successors == rows // model.n_actions)
-    yield 1.0 * model.successors
-    yield 1.0 * model.ends
+    yield model.successors.astype(np.float64)
+    yield model.ends.astype(np.float64)
     if model.outcome_rewards is not None:
         yield model.outcome_rewards
 

@@ -1,6 +1,7 @@
 """State maps with all their states listed: the last observation, tables and automata."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,9 +35,15 @@ class ObservationTracker(NamedTuple):
 class LastObservation(BoundMap):
     """Numbers states as the observations. If episodes open unobserved, that state is the last."""
 
+    shows_observation = True
+
     def __init__(self, source: StateMap, interface: Interface) -> None:
         self._unobserved = interface.observations.size
         super().__init__(source, interface, self._unobserved + (not interface.observes_start))
+
+    @cached_property
+    def by_observation(self) -> Ints:  # type: ignore[override]
+        return np.arange(self._unobserved)
 
     def tracker(self, lanes: int = 1, room: int = 0) -> Tracker:
         return ObservationTracker(self._unobserved, np.zeros((lanes, 0), dtype=np.uint32))
@@ -114,13 +121,15 @@ class Table(StateMap):
         _require_length("the Table", len(self.labels), "observations", interface)
         states = int(self.labels.max()) + 1
         unobserved = 0 if interface.observes_start else states
-        return BoundAutomaton(
+        bound = BoundAutomaton(
             self,
             interface,
             self.labels[None, None, :],
             np.append(self.labels, unobserved),
             np.arange(max(states, unobserved + 1)),
         )
+        bound.by_observation = self.labels
+        return bound
 
     def __repr__(self) -> str:
         return f"Table({np.array2string(self.labels, separator=', ', threshold=20)})"

@@ -145,6 +145,18 @@ class BoundMachine(OpenMap):
         memory = np.zeros((lanes, 1))
         current: list[Any] = [None] * lanes
         memories = _Numbering("memory")
+        histories: list[History] = []
+
+        def recall(number: int) -> Any:
+            if not machine.keeps_history:
+                return memories.items[number]
+            return History(*(list(column) for column in vars(histories[number]).values()))
+
+        def store(now: Any) -> int:
+            if not machine.keeps_history:
+                return memories(now)
+            histories.append(now)
+            return len(histories) - 1
 
         def advance(lane: int, action: int) -> None:
             symbol, reward, _, *fields = message.tolist()
@@ -153,12 +165,12 @@ class BoundMachine(OpenMap):
             if action == _BEGIN:
                 now = machine.start(observation)
             else:
-                before = memories.items[int(memory[lane, 0])] if numbered else current[lane]
+                before = recall(int(memory[lane, 0])) if numbered else current[lane]
                 paid = reward if interface.shows_rewards else None
                 now = machine.update(before, interface.actions.value(action), observation, paid)
             current[lane] = now
             if numbered:
-                memory[lane, 0] = memories(now)
+                memory[lane, 0] = store(now)
             message[_LABEL] = self._labels(machine.readout(now))
 
         return PythonTracker(python_handle(advance), message, memory, key_index(self.keys, room))

@@ -9,7 +9,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from nonmarkov.arrays import Floats
+from nonmarkov.arrays import Floats, Ints
 from nonmarkov.errors import InputError
 from nonmarkov.processes.process import Interface
 from nonmarkov.states.key_index import KeyIndex
@@ -52,6 +52,10 @@ class BoundMap(StateMap):
 
     runs_as_python = False
     reads_rewards = False
+    shows_observation = False
+    """Whether the state is known to tell the last observation."""
+    by_observation: Ints | None = None
+    """The state of each observation, if the map is known to read nothing else."""
     has_finite_memory = True
     """False if it is known that no history leads the tracker back to where it has been."""
 

@@ -1,7 +1,6 @@
 """A model and a state map, run together: the chain over (hidden state, tracker) pairs.
 
-The pair is Markov even when the state is not, so values on it are exact. Only pairs that some
-history reaches are built.
+The pair is Markov even when the state is not, so values on it are exact.
 """
 
 from dataclasses import dataclass
@@ -22,6 +21,8 @@ MOST_CELLS = 60_000_000
 MOST_OPEN_PAIRS = 2**21
 MOST_PYTHON_EDGES = 1_000_000
 
+FIRST, UNREACHED = -1, -2
+
 _HIDDEN, _STATE, _MEMORY = range(3)
 _DONE, _NEEDS_PAIRS, _NEEDS_EDGES = range(3)
 
@@ -37,8 +38,12 @@ class Product:
     actions: Ints  # [pair, k]
     rewards: Floats  # [pair, k]
     transitions: Sparse
-    """[row, next pair]. What a row lacks of 1 ends the return. Masked rows are empty."""
+    """[row, next pair]. What a row lacks of 1 ends the return."""
     start: Floats
+    parents: Ints
+    """The pair before each on a shortest history: `FIRST` at the start, or `UNREACHED`."""
+    outcomes: Ints
+    """The model's outcome that leads there from the parent."""
 
 
 class _Tables(NamedTuple):
@@ -62,6 +67,8 @@ class _Chain(NamedTuple):
     offsets: Ints
     successors: Ints
     probabilities: Floats
+    parents: Ints
+    outcomes: Ints
     edge_to: Ints  # the last edge into each pair, so that a row has one edge for each successor
 
 
@@ -114,6 +121,8 @@ def _explore(model: _Tables, tracker: Tracker, q: Floats, chain: _Chain, fields:
                     target = _pair(pairs, tracker, entered, reached)
                     if target == len(pairs.keys):
                         return _NEEDS_PAIRS
+                    if chain.edge_to[target] < 0 and chain.start[target] == 0:
+                        chain.parents[target], chain.outcomes[target] = pair, outcome
                     if chain.edge_to[target] < first_edge:
                         if edges == len(chain.successors):
                             return _NEEDS_EDGES
@@ -135,6 +144,8 @@ def product(model: Model, state_map: BoundMap, q: Floats | None = None) -> Produ
     """
     if not state_map.has_finite_memory:
         return None
+    if q is None and model.is_mdp and state_map.by_observation is not None:
+        return _model_itself(model, state_map, state_map.by_observation)
     width = model.n_actions if q is None else 1
     key_width = _MEMORY + state_map.tracker().memory.shape[1]
     most_edges = MOST_PYTHON_EDGES if state_map.runs_as_python else MOST_EDGES
@@ -155,6 +166,8 @@ def product(model: Model, state_map: BoundMap, q: Floats | None = None) -> Produ
             np.zeros(pairs * width + 1, dtype=np.int32),
             np.empty(most_edges, dtype=np.int32),
             np.zeros(most_edges),
+            np.full(pairs, FIRST, dtype=np.int32),
+            np.zeros(pairs, dtype=np.int64),
             np.full(pairs, -1, dtype=np.int32),
         )
         status = _explore(tables, tracker, policy, chain, np.zeros((1, 1)))
@@ -164,8 +177,55 @@ def product(model: Model, state_map: BoundMap, q: Floats | None = None) -> Produ
             return None
         pairs = min(8 * pairs, most_pairs)
     if q is None and isinstance(state_map, OpenMap):
-        state_map = state_map.knowing(keys_in(cast("OpenTracker", tracker).known).copy())
+        # Sorted, as learning numbers them.
+        met = keys_in(cast("OpenTracker", tracker).known)
+        keys, numbers = np.unique(met, axis=0, return_inverse=True)
+        states = keys_in(chain.pairs)[:, _STATE]
+        states[:] = numbers.ravel()[states.astype(np.int64)]
+        state_map = state_map.knowing(keys)
     return _assemble(model, state_map, chain)
+
+
+@kernel
+def _search(model: _Tables, queue: Ints, queued: int, parents: Ints, outcomes: Ints) -> None:
+    n_actions, done = model.rewards.shape[1], 0
+    while done < queued < len(queue):
+        state = queue[done]
+        done += 1
+        for action in range(n_actions):
+            row = state * n_actions + action
+            for outcome in range(model.offsets[row], model.offsets[row + 1]):
+                entered = model.successors[outcome]
+                is_new = parents[entered] == UNREACHED
+                if is_new and model.allowed[state, action] and not model.ends[outcome]:
+                    parents[entered], outcomes[entered], queue[queued] = state, outcome, entered
+                    queued += 1
+
+
+def _shortest_paths(model: Model) -> tuple[Ints, Ints]:
+    parents = np.where(model.start > 0, FIRST, UNREACHED).astype(np.int32)
+    first, outcomes = np.flatnonzero(model.start), np.zeros(model.n_states, dtype=np.int64)
+    _search(_tables(model), np.resize(first, model.n_states), len(first), parents, outcomes)
+    return parents, outcomes
+
+
+def reachable_states(model: Model) -> Bools:
+    """The hidden states in which an agent may have to act."""
+    return np.asarray(_shortest_paths(model)[0] != UNREACHED)
+
+
+def _model_itself(model: Model, state_map: BoundMap, states: Ints) -> Product:
+    """A map with no memory adds nothing to an MDP, so its tables serve, unreached rows and all."""
+    return Product(
+        state_map,
+        np.arange(model.n_states),
+        states.astype(np.int64),
+        np.broadcast_to(np.arange(model.n_actions), model.rewards.shape),
+        model.rewards,
+        model.transitions,
+        model.start,
+        *_shortest_paths(model),
+    )
 
 
 def _tables(model: Model) -> _Tables:
@@ -202,4 +262,6 @@ def _assemble(model: Model, state_map: BoundMap, chain: _Chain) -> Product:
         model.rewards[hidden[:, None], actions],
         transitions,
         chain.start[: len(keys)].copy(),
+        chain.parents[: len(keys)].copy(),
+        chain.outcomes[: len(keys)].copy(),
     )

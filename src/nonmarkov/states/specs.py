@@ -97,7 +97,9 @@ class _BoundSpec(OpenMap):
         self._program = np.array(compiler.program, dtype=np.uint32)
         self._settings = np.array(compiler.settings, dtype=np.float64)
         self._blank = np.array(compiler.blank, dtype=np.float64)
-        self.reads_rewards = features.REWARD in self._program[:, features.OPERATION]
+        operations = self._program[:, features.OPERATION]
+        self.reads_rewards = features.REWARD in operations
+        self.shows_observation = any(operations[each.at] == features.SYMBOL for each in outputs)
 
     def tracker(self, lanes: int = 1, room: int = 0) -> OpenTracker:
         return features.FeatureTracker(

@@ -10,8 +10,6 @@ from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline
 
 _LEAST_SECONDS = 1e-3
-_LONGEST_HORIZON = 1e13
-"""Past this, float64 cannot tell a chain from an endless one, and even the sign may be wrong."""
 
 
 def seeing_bound(model: Model, deadline: Deadline) -> Floats:
@@ -57,12 +55,6 @@ def blind_vectors(model: Model, deadline: Deadline) -> tuple[Floats, Ints]:
 
 
 def _at_least(model: Model, chain: sparse.csr_array, rewards: Floats) -> Floats:
-    lost = np.full(len(rewards), -np.inf)
-    try:
-        values, error = chain_values(chain, rewards, model.gamma)
-    except RuntimeError:  # singular in float64: undiscounted, and all but endless
-        return lost
+    values, error = chain_values(chain, rewards, model.gamma)
     # An endless loop that the Model accepts pays nothing or loses, so what is not finite is lost.
-    finite = np.isfinite(values)
-    is_plausible = np.abs(values[finite]).max(initial=0) <= _LONGEST_HORIZON * model.reward_scale
-    return np.where(finite, values - error, lost) if is_plausible and 0 <= error < np.inf else lost
+    return np.where(np.isfinite(values), values - error, -np.inf)

@@ -1,0 +1,1 @@
+"""Whether a state is good enough, and what it costs if not."""

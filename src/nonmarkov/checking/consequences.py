@@ -1,0 +1,86 @@
+"""What follows from a state map: whether it is Markov, what is learned on it, and at what loss."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nonmarkov.agents.agent import Agent
+from nonmarkov.agents.evaluation import exact_evaluation
+from nonmarkov.arrays import Floats
+from nonmarkov.checking.evidence import Evidence
+from nonmarkov.checking.limit import Behaviour, NoLimit, limit_of
+from nonmarkov.checking.result import Consequences
+from nonmarkov.checking.spreads import same_dynamics
+from nonmarkov.planning.surrogate import decisive_q
+from nonmarkov.states.product import Product
+
+_BACKUPS = 30_000
+"""Spent on the optimum in any case. More go only to a loss that is not yet known to a tenth."""
+_MOST_ROUNDS = 10
+
+
+def consequences(
+    evidence: Evidence, behaviour: Behaviour, is_uniform: bool, optimum: tuple[float, float] | None
+) -> Consequences:
+    markov, pairs = _is_markov(evidence), evidence.pairs
+    if pairs is None:
+        note = "The map's memory is too large to list, so the limit is not predicted."
+        return Consequences(markov, limit_note=note)
+    try:
+        q, caveat = _limit(evidence, pairs, behaviour, is_uniform)
+    except NoLimit as reason:
+        return Consequences(markov, limit_note=str(reason))
+    agent = Agent(pairs.state_map, q)
+    found = Consequences(markov, np.where(q > -np.inf, q, 0.0), caveat, agent)
+    if (earned := exact_evaluation(evidence.model, agent)) is None:
+        return found
+    if optimum is None or evidence.state_map.reads_rewards:
+        optimum = _optimum(evidence, earned.value)
+    least = max(optimum[0] - earned.interval[1], 0.0)
+    most = max(optimum[1] - earned.interval[0], least)
+    return replace(found, value=earned.value, loss=least, loss_interval=(least, most))
+
+
+def _limit(
+    evidence: Evidence, pairs: Product, behaviour: Behaviour, is_uniform: bool
+) -> tuple[Floats, str | None]:
+    model = evidence.model
+    if not (model.is_mdp and is_uniform and behaviour.visits_everything):
+        return limit_of(model, pairs, behaviour, evidence.seen.tolerance)
+    # Theorem 7: the limit is Q*, however the time is shared.
+    reached = evidence.pair_states >= 0
+    q = np.full((pairs.state_map.size, model.n_actions), -np.inf)
+    np.maximum.at(q, pairs.states[reached], decisive_q(evidence.seen)[pairs.hidden[reached]])
+    return q, None
+
+
+def _optimum(evidence: Evidence, value: float) -> tuple[float, float]:
+    if plan := evidence.seen if evidence.model.is_mdp else evidence.history_plan():
+        return plan.lower, plan.upper
+    bounds = evidence.bounds
+    for _ in range(_MOST_ROUNDS):
+        is_closed = bounds.improve(evidence.tolerance / 10, evidence.deadline, backups=_BACKUPS)
+        lower, upper = bounds.value()
+        if is_closed or evidence.deadline.passed or upper - lower <= (lower - value) / 10:
+            break
+    return lower, upper
+
+
+def _is_markov(evidence: Evidence) -> bool | None:
+    """None if no listed history shows a difference, but there are more."""
+    model, state_map = evidence.model, evidence.state_map
+    if model.is_mdp and state_map.shows_observation and state_map.by_observation is not None:
+        return True
+    if (pairs := evidence.pairs) is not None:
+        tables = (pairs.transitions, pairs.rewards, model.allowed[pairs.hidden])
+        # Histories are mixtures of pairs, and in an MDP each is a single pair.
+        if (
+            is_markov := same_dynamics(*tables, evidence.pair_states, pairs.states)
+        ) or model.is_mdp:
+            return is_markov
+    listed = evidence.histories
+    known = slice(listed.transitions.shape[0] // model.n_actions)
+    tables = (listed.transitions, listed.rewards[known], listed.allowed[known])
+    if known.stop and not same_dynamics(*tables, listed.states[known], listed.states):
+        return False
+    return True if listed.is_complete else None
