@@ -11,11 +11,14 @@ if TYPE_CHECKING:
     from nonmarkov import problems as problems
     from nonmarkov import states as states
     from nonmarkov.agents.agent import Agent as Agent
+    from nonmarkov.api.checking import check as check
+    from nonmarkov.api.discovering import discover as discover
     from nonmarkov.api.inspecting import state_process as state_process
     from nonmarkov.api.learning import evaluate as evaluate
     from nonmarkov.api.learning import learn as learn
     from nonmarkov.api.planning import plan as plan
     from nonmarkov.api.sequentializing import sequentialize as sequentialize
+    from nonmarkov.api.solving import solve as solve
     from nonmarkov.errors import InputError as InputError
     from nonmarkov.errors import Interrupted as Interrupted
     from nonmarkov.learning.rules import StepSize as StepSize
@@ -34,11 +37,14 @@ _HOMES = {
     "Simulator": "processes.simulator",
     "StepSize": "learning.rules",
     "codes": "codes",
+    "check": "api.checking",
+    "discover": "api.discovering",
     "evaluate": "api.learning",
     "learn": "api.learning",
     "load": "sources.load",
     "plan": "api.planning",
     "problems": "problems",
+    "solve": "api.solving",
     "state_process": "api.inspecting",
     "sequentialize": "api.sequentializing",
     "states": "states",

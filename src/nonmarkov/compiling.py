@@ -133,7 +133,7 @@ class _CompileWatch(event.Listener):  # type: ignore[misc]
             module = started.data["dispatcher"].py_func.__module__ or ""
             if module.startswith("nonmarkov.") and not self.announced:
                 self.announced = True
-                log.info("Compiling for this machine. This happens once; later runs skip it.")
+                log.info("Compiling for this machine. Later runs reuse the result.")
         self.depth += 1
 
     def on_end(self, ended: Any) -> None:

@@ -1,0 +1,3 @@
+from nonmarkov.cli import main
+
+main()

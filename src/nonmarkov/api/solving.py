@@ -1,0 +1,157 @@
+"""`solve`: judge the state, find a better one, learn on it, and measure the agent."""
+
+import math
+from dataclasses import replace
+from typing import Any, cast
+
+from nonmarkov.agents.agent import Agent
+from nonmarkov.agents.evaluation import Evaluation, evaluate_agent
+from nonmarkov.api.arguments import map_for, step_budget
+from nonmarkov.api.checking import behaviour_for
+from nonmarkov.api.discovering import discover
+from nonmarkov.api.learning import learn
+from nonmarkov.api.solution import Solution
+from nonmarkov.checking.exact import check_model
+from nonmarkov.checking.result import Verdict
+from nonmarkov.discovery.relearning import learn_on
+from nonmarkov.discovery.result import Discovery
+from nonmarkov.errors import InputError, Interrupted, whole_number
+from nonmarkov.learning.result import Learning
+from nonmarkov.processes.model import Model
+from nonmarkov.processes.process import Process
+from nonmarkov.progress import Deadline
+from nonmarkov.sources.load import load_within
+from nonmarkov.states.maps import BoundMap
+
+_CHECKING_SHARE = 0.05
+_EVALUATING_SHARE = 0.2
+
+
+def solve(
+    process: Any,
+    state: Any = None,
+    seconds: float | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    *,
+    gamma: float | None = None,
+) -> Solution:
+    """The best agent that can be found, with its true value.
+
+    On a model it checks `state`, which is the last observation by default, discovers a memory
+    and runs Q-learning on that. A process without tables is learned on `state` as it is.
+
+    Args:
+        process: A process, or any source that `load` takes.
+        state: Where the search starts. The agent on it is returned if none is better.
+        seconds: A soft budget for searching, 30 by default. Q-learning follows it.
+        steps: A hard budget on steps of the process.
+
+    Ctrl-C raises `Interrupted`, a `KeyboardInterrupt` whose `result` has the best agent so far.
+    """
+    steps, seed = step_budget(steps), whole_number("seed", seed, least=0)
+    Deadline(seconds)  # refuses a bad budget before any work
+    process = load_within(steps, process, gamma)
+    state_map, deadline = map_for(process, state), Deadline(seconds)
+    if isinstance(process, Model):
+        return _from_model(process, state_map, deadline, steps, seed)
+    return _by_stepping(process, state_map, deadline, steps, seed)
+
+
+def _from_model(
+    model: Model, given: BoundMap, deadline: Deadline, steps: int | None, seed: int
+) -> Solution:
+    try:
+        found = discover(model, seconds=deadline.seconds * (1 - _CHECKING_SHARE), seed=seed)
+    except Interrupted as stop:
+        raise Interrupted(_planned(model, cast("Discovery", stop.result), deadline)) from None
+    solution = _planned(model, found, deadline)
+    try:
+        verdict = _check(model, given, found, deadline)
+        last_observation = map_for(model, "obs")
+        is_memoryless = str(given) == str(last_observation)
+        memoryless = verdict if is_memoryless else _check(model, last_observation, found, deadline)
+        solution = replace(solution, verdict=verdict, memoryless_value=memoryless.value)
+        for candidate in (verdict.agent, memoryless.agent):
+            solution = _better(solution, model, candidate)
+        learning = learn_on(model, found.agent.state, steps, seed, target=found.value)
+    except KeyboardInterrupt:
+        notes = (*solution.notes, "Stopped before Q-learning had finished.")
+        raise Interrupted(replace(solution, seconds=deadline.elapsed, notes=notes)) from None
+    learned = evaluate_agent(model, learning.agent)
+    return replace(
+        _better(solution, model, learning.agent, learned),
+        learned_agent=learning.agent,
+        learned_value=learned.value,
+        steps=learning.steps,
+        seconds=deadline.elapsed,
+    )
+
+
+def _check(model: Model, state_map: BoundMap, found: Discovery, deadline: Deadline) -> Verdict:
+    optimum = (found.value, math.inf if found.upper is None else found.upper)
+    budget = Deadline(deadline.seconds * _CHECKING_SHARE)
+    return check_model(model, state_map, behaviour_for(model, state_map), None, budget, optimum)
+
+
+def _planned(model: Model, found: Discovery, deadline: Deadline) -> Solution:
+    earned = evaluate_agent(model, found.agent)
+    return Solution(
+        **_earnings(found.agent, earned),
+        upper=found.upper,
+        converged=found.converged,
+        frontier=found.frontier,
+        steps=0,
+        gamma=model.gamma,
+        seconds=deadline.elapsed,
+        notes=tuple(dict.fromkeys(model.notes + found.notes)),
+    )
+
+
+def _better(
+    solution: Solution, model: Model, agent: Agent | None, earned: Evaluation | None = None
+) -> Solution:
+    if agent is None:
+        return solution
+    earned = earned or evaluate_agent(model, agent)
+    is_better = earned.interval[0] > solution.interval[1]
+    return replace(solution, **_earnings(agent, earned)) if is_better else solution
+
+
+def _earnings(agent: Agent, earned: Evaluation) -> dict[str, Any]:
+    return {
+        "agent": agent,
+        "states": agent.states,
+        "value": earned.value,
+        "interval": earned.interval,
+        "exact": earned.exact,
+        "episode_return": earned.episode_return,
+    }
+
+
+def _by_stepping(
+    process: Process, state_map: BoundMap, deadline: Deadline, steps: int | None, seed: int
+) -> Solution:
+    for_evaluating = steps and math.ceil(steps * _EVALUATING_SHARE)
+    if steps == for_evaluating == 1:
+        raise InputError("steps must be at least 2: some to learn, and some to evaluate")
+    was_stopped = False
+    try:
+        learning = learn(process, state_map, steps and steps - (for_evaluating or 0), seed=seed)
+    except Interrupted as stop:
+        learning, was_stopped = cast("Learning", stop.result), True
+    earned = evaluate_agent(process, learning.agent, seed=seed, steps=for_evaluating)
+    note = f"Without tables, no memory is searched for: the agent's state is {state_map}."
+    solution = Solution(
+        **_earnings(learning.agent, earned),
+        learned_agent=learning.agent,
+        learned_value=earned.value,
+        memoryless_value=earned.value if str(state_map) == "obs" else None,
+        steps=learning.steps + earned.steps,
+        gamma=process.gamma,
+        seconds=deadline.elapsed,
+        notes=(*dict.fromkeys(learning.notes + earned.notes), note),
+    )
+    if was_stopped:
+        raise Interrupted(solution)
+    return solution
