@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from nonmarkov import problems as problems
     from nonmarkov import states as states
     from nonmarkov.agents.agent import Agent as Agent
+    from nonmarkov.api.aggregating import aggregate as aggregate
     from nonmarkov.api.checking import check as check
     from nonmarkov.api.discovering import discover as discover
     from nonmarkov.api.inspecting import state_process as state_process
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from nonmarkov.errors import InputError as InputError
     from nonmarkov.errors import Interrupted as Interrupted
     from nonmarkov.learning.rules import StepSize as StepSize
+    from nonmarkov.planning.aggregation.bounds import state_bounds as state_bounds
     from nonmarkov.processes.log import Log as Log
     from nonmarkov.processes.model import Model as Model
     from nonmarkov.processes.simulator import Simulator as Simulator
@@ -36,6 +38,7 @@ _HOMES = {
     "Model": "processes.model",
     "Simulator": "processes.simulator",
     "StepSize": "learning.rules",
+    "aggregate": "api.aggregating",
     "codes": "codes",
     "check": "api.checking",
     "discover": "api.discovering",
@@ -45,6 +48,7 @@ _HOMES = {
     "plan": "api.planning",
     "problems": "problems",
     "solve": "api.solving",
+    "state_bounds": "planning.aggregation.bounds",
     "state_process": "api.inspecting",
     "sequentialize": "api.sequentializing",
     "states": "states",

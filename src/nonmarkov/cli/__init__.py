@@ -5,11 +5,12 @@ import sys
 
 import typer
 
-from nonmarkov.cli import commands, reproducing
+from nonmarkov.cli import aggregating, commands, reproducing
 from nonmarkov.cli.common import app, inert
 from nonmarkov.errors import InputError
 
-__all__ = ["commands", "main", "reproducing"]  # Importing a module registers its commands.
+# Importing a module registers its commands.
+__all__ = ["aggregating", "commands", "main", "reproducing"]
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from nonmarkov.api.aggregation_experiments import AggregationExperiment
 from nonmarkov.api.reproducing import Convergence
 from nonmarkov.files import atomic_write
 from nonmarkov.report.text import lines
@@ -16,6 +17,7 @@ from nonmarkov.report.text import lines
 class Reproduction:
     files: tuple[str, ...]
     convergence: tuple[Convergence, ...]
+    aggregation: AggregationExperiment | None
 
 
 @lines.register
@@ -25,6 +27,7 @@ def _reproduction(result: Reproduction) -> Iterator[str]:
             f"Figure {each.figure}, {each.name}: the mean of {each.learning.runs} runs is within "
             f"{each.error:.2g} of Q* after {each.learning.steps:,} steps."
         )
+    yield from lines(result.aggregation) if result.aggregation else ()
     yield from (f"Wrote {file}" for file in result.files)
 
 

@@ -1,0 +1,1 @@
+"""Extreme state aggregation: section 5 of the second paper."""
