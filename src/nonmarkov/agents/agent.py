@@ -57,16 +57,17 @@ class Agent:
         """Returns the next action. Pass `action` if what was done was not the last advice."""
         if self._advice is None:
             raise InputError("call agent.reset before agent.step")
-        done = self._advice
-        if action is not None:
-            try:
-                done = self.state.interface.actions.index(action)
-            except InputError as error:
-                raise InputError(f"the action {error}") from None
+        try:
+            done = self._advice if action is None else self._note(action)
+        except InputError as error:
+            raise InputError(f"the action {error}") from None
         paid = 0.0
         if self.state.reads_rewards and (reward is None or not math.isfinite(paid := reward)):
             raise InputError(f"the reward {reward!r} is not a finite number")
         return self._advise(self._follower.advance(done, observation, float(paid)), mask)
+
+    def _note(self, action: Any) -> int:
+        return self.state.interface.actions.index(action)
 
     def _advise(self, state: int, mask: Any) -> Any:
         actions = self.state.interface.actions

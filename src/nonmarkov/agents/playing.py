@@ -1,14 +1,15 @@
 """Estimates an agent's value by playing episodes."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nonmarkov.agents.agent import Agent
+from nonmarkov.agents.digit_agent import DigitAgent, DigitPolicy, spelled_map, spelling_for
 from nonmarkov.agents.evaluation import Evaluation
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.compiling import kernel_with
+from nonmarkov.compiling import kernel_with, struct
 from nonmarkov.errors import InputError, whole_number
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
@@ -43,19 +44,28 @@ class _Game(NamedTuple):
     returns: Floats  # [episode, 4]
 
 
+@struct
+class _FlatPolicy(NamedTuple):
+    q: Floats
+
+    def advised_action(self, sampler: Sampler, state: int) -> int:
+        masks, action, best = sampler.masks, 0, -np.inf
+        for other in range(self.q.shape[1]):
+            barred = masks.applies and masks.barrier[sampler.mask_row(0), other] < 0
+            if not barred and self.q[state, other] > best:
+                action, best = other, self.q[state, other]
+        return action
+
+
 @kernel_with(_nrt=False)
-def _play(sampler: Sampler, tracker: Tracker, q: Floats, game: _Game, until: int) -> None:
-    position, returns, masks = game.position, game.returns, sampler.masks
+def _play(sampler: Sampler, tracker: Tracker, policy: Any, game: _Game, until: int) -> None:
+    position, returns = game.position, game.returns
     while position[_STEPS] < until and position[_EPISODE] < len(returns):
         episode = position[_EPISODE]
         if position[_AGE] == 0:
             position[_STATE] = tracker.begin(0, sampler.reset(0), sampler.fields)
             returns[episode, _WEIGHT] = 1.0
-        action, best = 0, -np.inf
-        for other in range(q.shape[1]):
-            barred = masks.applies and masks.barrier[sampler.mask_row(0), other] < 0
-            if not barred and q[position[_STATE], other] > best:
-                action, best = other, q[position[_STATE], other]
+        action = policy.advised_action(sampler, position[_STATE])
         sampler.send(0, action)
         symbol, reward, status = sampler.receive(0, action)
         returns[episode, _DISCOUNTED] += returns[episode, _WEIGHT] * reward
@@ -89,8 +99,8 @@ def estimate(
     time_limit = None if isinstance(process, Model) else process.time_limit
     longest = time_limit or max(discount_horizon(process.gamma), 1000 * (steps is None))
     game = _Game(process.gamma, longest, np.zeros(4, dtype=np.int64), np.zeros((wanted, 4)))
-    sampler = sampler_for(process, seeds_for(EVALUATING, seed)[0])
-    tracker, slices, position = agent.state.tracker(), Slices(), game.position
+    sampler, tracker, policy = _players(process, agent, seeds_for(EVALUATING, seed)[0])
+    slices, position = Slices(), game.position
     budget = steps or wanted * longest
     enough = _DEFAULT_STEPS[is_slow] if episodes is None else budget
     with bar("Evaluating", wanted) as show:
@@ -98,7 +108,7 @@ def estimate(
             done = int(position[_STEPS])
             limit = min(budget, enough) if done < enough else budget
             with slices as length:
-                _play(sampler, tracker, agent.acting_table, game, min(done + length, limit))
+                _play(sampler, tracker, policy, game, min(done + length, limit))
             if done < enough <= position[_STEPS]:
                 # Dropping the episode under way would favour short ones.
                 last = max(position[_EPISODE] + 1, _FEWEST_DEFAULT_EPISODES)
@@ -108,6 +118,17 @@ def estimate(
         raise InputError(f"no episode of {process.name} finished in {budget:,} steps; allow more")
     returns = game.returns[: position[_EPISODE]]
     return _summarise(process, returns, int(position[_STEPS]), whole=time_limit is not None)
+
+
+def _players(
+    process: Process, agent: Agent, seed: np.random.SeedSequence
+) -> tuple[Sampler, Tracker, Any]:
+    if not isinstance(agent, DigitAgent):
+        return sampler_for(process, seed), agent.state.tracker(), _FlatPolicy(agent.acting_table)
+    spelling = spelling_for(agent.code, process)
+    tracker = spelled_map(agent.state, spelling).tracker()
+    policy = DigitPolicy(agent.search(spelling.choice, tracker))
+    return sampler_for(process, seed, spelling=spelling), tracker, policy
 
 
 def _summarise(process: Process, returns: Floats, steps: int, whole: bool) -> Evaluation:

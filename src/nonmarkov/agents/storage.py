@@ -10,7 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from nonmarkov.actions.codes import Positional
 from nonmarkov.agents.agent import Agent
+from nonmarkov.agents.digit_agent import DigitAgent
+from nonmarkov.agents.shared_agent import SharedAgent
+from nonmarkov.agents.tree_agent import TreeAgent
 from nonmarkov.errors import InputError
 from nonmarkov.files import atomic_write
 from nonmarkov.processes.process import Interface
@@ -24,6 +28,7 @@ VERSION = 1
 MOST_BYTES = 8 * 2**30
 
 _SPACES: dict[str, type] = {kind.__name__: kind for kind in (Finite, Interval, Array, Group)}
+_IN_DIGITS: dict[str, type[DigitAgent]] = {kind.mode: kind for kind in (TreeAgent, SharedAgent)}
 
 
 def save_agent(agent: Agent, path: str | os.PathLike[str]) -> None:
@@ -38,9 +43,18 @@ def save_agent(agent: Agent, path: str | os.PathLike[str]) -> None:
         "shows_rewards": interface.shows_rewards,
         "state": state,
     }
+    if isinstance(agent, DigitAgent):
+        header["digits"] = {
+            "mode": agent.mode,
+            "base": agent.code.base,
+            "precision": agent.code.precision,
+        }
+        arrays |= agent.arrays()
+    else:
+        arrays["q"] = agent.q
     text = np.frombuffer(json.dumps(header, default=_plain).encode(), dtype=np.uint8)
     with atomic_write(path) as file:
-        np.savez(file, allow_pickle=False, header=text, q=agent.q, **arrays)
+        np.savez(file, allow_pickle=False, header=text, **arrays)
 
 
 def load_agent(path: str | os.PathLike[str], state: Any = None) -> Agent:
@@ -60,7 +74,11 @@ def load_agent(path: str | os.PathLike[str], state: Any = None) -> Agent:
             bool(header["observes_start"]),
             bool(header["shows_rewards"]),
         )
-        return Agent(_restore_map(header["state"], arrays, interface, state), arrays["q"])
+        bound = _restore_map(header["state"], arrays, interface, state)
+        if (digits := header.get("digits")) is None:
+            return Agent(bound, arrays["q"])
+        code = Positional(interface.actions, digits["base"], digits["precision"])
+        return _IN_DIGITS[digits["mode"]].from_arrays(bound, code, arrays)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except OSError as error:

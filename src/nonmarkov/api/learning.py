@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from nonmarkov.agents.agent import Agent
 from nonmarkov.agents.evaluation import Evaluation, evaluate_agent
 from nonmarkov.api.arguments import map_for, step_budget
-from nonmarkov.learning.q_learning import q_learn
+from nonmarkov.learning.modes import learn_in_mode
 from nonmarkov.learning.result import Learning
 from nonmarkov.learning.rules import StepSize
 from nonmarkov.sources.load import load, load_within
@@ -19,8 +19,11 @@ def learn(
     steps: int | None = None,
     runs: int = 1,
     seed: int = 0,
+    base: int | None = None,
+    mode: str = "auto",
     *,
     gamma: float | None = None,
+    precision: float | None = None,
     step_size: StepSize | None = None,
     exploration: float | tuple[float, float] | None = None,
     restart: bool | float | None = None,
@@ -34,8 +37,16 @@ def learn(
         process: A process, or any source that `load` takes.
         state: A spec, a map from `nonmarkov.states` or a function of the history.
         steps: For each run. By default 1,000 for each (state, action), from 10⁶ to 10⁸; or
-            200,000 where the process or the map runs as Python.
+            200,000 where the process or the map runs as Python, or where values are shared.
         runs: How many independent tables to learn.
+        base: How many values a digit has in the exact mode, 8 by default. Giving it rules out
+            the flat mode.
+        mode: "flat" keeps a value for every action. "exact" learns the same values in a tree of
+            digits, at a cost that grows with the logarithm of the number of actions. "shared"
+            fits a sparse model over the action's fields; it needs far fewer steps where they
+            have structure, and has no guarantee. "auto" chooses, and `.mode` tells which.
+        precision: The widest gap between the values of a continuous action's field. By default
+            each has 256 values.
         step_size: By default 1 / (1 + (1 − γ) n), for the pair's n earlier visits.
         exploration: The chance of a random action. A pair `(first, last)` falls from one to the
             other over the first half of the steps. The default is 0.5; but it is 1 on a model
@@ -50,12 +61,15 @@ def learn(
     Ctrl-C raises `Interrupted`, a `KeyboardInterrupt` whose `result` has the tables so far.
     """
     process = load_within(step_budget(steps), process, gamma)
-    return q_learn(
+    return learn_in_mode(
         process,
         map_for(process, state),
         steps,
         runs,
         seed,
+        base,
+        mode,
+        precision=precision,
         step_size=step_size,
         exploration=exploration,
         restart=restart,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nonmarkov.agents.agent import Agent
+from nonmarkov.agents.digit_agent import DigitAgent
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.errors import InputError
 
@@ -31,12 +32,15 @@ class Curve:
 class Learning:
     agent: Agent
     """Greedy in `q`, among the actions that were tried."""
-    q: Floats = field(repr=False)
-    """[state, action], the mean of the runs. A pair that was never tried keeps its first value."""
-    tables: Floats = field(repr=False, metadata={"json": False})
+    q: Floats | None = field(repr=False)
+    """[state, action], the mean of the runs. A pair that was never tried keeps its first value.
+
+    In digits this and the next two are None unless they are small. `q_of` always works.
+    """
+    tables: Floats | None = field(repr=False, metadata={"json": False})
     """[run, state, action]."""
-    visits: Ints = field(repr=False)
-    """[state, action], over all runs."""
+    visits: Ints | None = field(repr=False)
+    """[state, action], over all runs. None where values are shared."""
     curve: Curve
     steps: int
     """Taken by each run."""
@@ -44,6 +48,8 @@ class Learning:
     gamma: float
     guarantee: str
     notes: tuple[str, ...] = ()
+    mode: str = "flat"
+    """How values were kept: "flat", "exact" or "shared"."""
 
     def q_of(self, state: Any, action: Any) -> float:
         """The learned value, by the user's own labels for the state and the action."""
@@ -52,7 +58,9 @@ class Learning:
         except InputError as error:
             raise InputError(f"q_of, state: {error}") from None
         try:
-            column = self.agent.state.interface.actions.index(action)
+            if isinstance(self.agent, DigitAgent):
+                return self.agent.value_of(row, action)
+            assert self.q is not None
+            return float(self.q[row, self.agent.state.interface.actions.index(action)])
         except InputError as error:
             raise InputError(f"q_of, action: {error}") from None
-        return float(self.q[row, column])

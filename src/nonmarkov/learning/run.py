@@ -1,58 +1,72 @@
-"""One run of Q-learning: its table, and what is recorded of it on the way."""
+"""Runs of Q-learning: what is recorded of each on the way, and how they share threads.
 
+Each run has its own random numbers, so the result does not depend on the number of threads.
+"""
+
+import os
+import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import cast
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Any, cast
 
 import numpy as np
 
 from nonmarkov.arrays import Floats, Ints, unshared
-from nonmarkov.errors import InputError
-from nonmarkov.learning.kernel import LANE, SLOWEST_DECAY, TALLY, Learner, learn_until
+from nonmarkov.errors import whole_number
+from nonmarkov.learning.kernel import SLOWEST_DECAY, TALLY, Learner, Table, lane_type, learn_until
+from nonmarkov.learning.result import Curve
 from nonmarkov.learning.rules import Rules
 from nonmarkov.processes.process import Process
-from nonmarkov.processes.sampling import sampler_for
-from nonmarkov.progress import Slices
+from nonmarkov.processes.sampler import Sampler
+from nonmarkov.processes.sampling import runs_as_python
+from nonmarkov.progress import Slices, bar
 from nonmarkov.random_bits import stream
 from nonmarkov.states.key_index import key_index, keys_in
-from nonmarkov.states.maps import BoundMap, OpenMap, OpenTracker
+from nonmarkov.states.maps import BoundMap, OpenMap, OpenTracker, Tracker
 
-MOST_CELLS = 300_000_000
-"""Of all runs' tables together. Each takes 24 bytes."""
+MOST_RUNS = 100_000
+_CHECKPOINTS = 100
 _FIRST_ROOM = 256
 
 
-def require_room(runs: int, states: int, actions: int) -> None:
-    if runs * states * actions > MOST_CELLS:
-        raise InputError(
-            f"{runs:,} runs of {states:,} states and {actions:,} actions need more than "
-            f"{MOST_CELLS:,} table cells; use a smaller state map or fewer runs"
-        )
+class Keeper(ABC):
+    """Owns a table, and does for it in Python what a kernel cannot."""
+
+    action_type: type = np.int64
+    table: Table
+    pause = 2**62
+    """The step at which it must next be tended."""
+
+    @abstractmethod
+    def tend(self, tracker: Tracker, states: int, steps: int) -> "Keeper":
+        """Makes room for so many states and another step. Returns the keeper to go on with."""
+
+    def snapshot(self) -> Floats:
+        raise NotImplementedError("only a flat table has snapshots")
 
 
 class Run:
     def __init__(
         self,
-        process: Process,
+        sampler: Sampler,
         state_map: BoundMap,
+        keeper: Keeper,
         rules: Rules,
         seed: np.random.SeedSequence,
-        lanes: int,
-        initial: Floats,
-        all_runs: int,
+        lanes: int = 1,
     ) -> None:
-        self._rules, self._initial, self._all_runs = rules, initial, all_runs
-        self._n_actions = process.actions.size
-        self._sampler = sampler_for(process, seed, lanes)
+        self._sampler, self._rules = sampler, rules
         room = _FIRST_ROOM if isinstance(state_map, OpenMap) else 0
-        self._tracker = state_map.tracker(lanes, room)
+        self._tracker, self._states = state_map.tracker(lanes, room), state_map.size + room
         self._tally = unshared(1, TALLY)
         self._tally["rate"] = rules.rate or SLOWEST_DECAY
         self._learner = Learner(
-            *self._blank_tables(state_map.size + room),
-            cast("np.recarray", unshared(lanes, LANE)),
+            cast("np.recarray", unshared(lanes, lane_type(keeper.action_type))),
             cast("np.recarray", self._tally),
             stream(seed, purpose=1),
         )
+        self.keeper = keeper.tend(self._tracker, self._states, 0)
         self.tallies: list[tuple[float, ...]] = []
         """A `TALLY` for each checkpoint reached."""
         self.snapshots: list[Floats] = []
@@ -66,44 +80,91 @@ class Run:
         """The states that an open map has met."""
         return keys_in(cast("OpenTracker", self._tracker).known)
 
-    @property
-    def table(self) -> Floats:
-        return self._learner.averaged if self._rules.averages else self._learner.q
-
-    @property
-    def visits(self) -> Floats:
-        return self._learner.visits
-
     def learn(self, checkpoints: Ints, snapshots: bool, goes_on: Callable[[int], bool]) -> None:
         """Asks `goes_on(steps so far)` about ten times a second."""
-        slices, lanes, steps = Slices(), len(self._learner.lanes), self.steps
+        slices, learner, steps = Slices(), self._learner, self.steps
+        lanes = len(learner.lanes)
         for checkpoint in checkpoints.tolist():
             while steps < checkpoint:
                 if not goes_on(steps):
                     return
+                table, last = self.keeper.table, min(checkpoint, self.keeper.pause)
                 with slices as length:
                     # Whole rounds of the lanes, so that where slices end changes nothing.
-                    until = min(steps + (length // lanes + 1) * lanes, checkpoint)
-                    learn_until(self._sampler, self._tracker, self._learner, self._rules, until)
-                if (steps := self.steps) < until:
+                    until = min(steps + (length // lanes + 1) * lanes, last)
+                    learn_until(self._sampler, self._tracker, table, learner, self._rules, until)
+                if (steps := self.steps) < until and self._tracker.spare() < 2 * lanes:
                     self._grow()
+                self.keeper = self.keeper.tend(self._tracker, self._states, steps)
             self.tallies.append(self._tally.item())
             if snapshots:
-                self.snapshots.append(self.table.copy())
-
-    def _blank_tables(self, states: int) -> tuple[Floats, Floats, Floats]:
-        require_room(self._all_runs, states, self._n_actions)
-        shape = (states, self._n_actions)
-        q = unshared(shape, np.float64, self._initial)
-        averaged = unshared(shape, np.float64, q) if self._rules.averages else q[:0]
-        return q, unshared(shape, np.float64), averaged
+                self.snapshots.append(self.keeper.snapshot())
 
     def _grow(self) -> None:
-        keys, old = self.keys, self._learner
-        states = 2 * len(old.q)
-        grown = self._blank_tables(states)
-        for table, before in zip(grown, old[:3], strict=True):
-            table[: len(before)] = before
-        self._learner = Learner(*grown, *old[3:])
+        keys, self._states = self.keys, 2 * self._states
         tracker = cast("OpenTracker", self._tracker)
-        self._tracker = tracker._replace(known=key_index(keys, states - len(keys)))
+        self._tracker = tracker._replace(known=key_index(keys, self._states - len(keys)))
+
+
+def checkpoints_to(steps: int) -> Ints:
+    checkpoints = np.unique(np.arange(1, _CHECKPOINTS + 1) * steps // _CHECKPOINTS)
+    return checkpoints[checkpoints > 0]
+
+
+def threads_for(process: Process, state_map: BoundMap, threads: int | None) -> int:
+    threads = whole_number("threads", (os.cpu_count() or 1) if threads is None else threads)
+    return 1 if runs_as_python(process) or state_map.runs_as_python else threads
+
+
+def run_all(group: list[Run], checkpoints: Ints, snapshots: bool, threads: int) -> None:
+    steps, stop = int(checkpoints[-1]), threading.Event()
+    with bar("Learning", len(group) * steps) as show:
+        if threads == 1 or len(group) <= 1:
+            # A user's Python code stays on the thread that it was made for.
+            for place, run in enumerate(group):
+
+                def goes_on(done: int, before: int = place * steps) -> bool:
+                    show(before + done)
+                    return True
+
+                run.learn(checkpoints, snapshots, goes_on)
+            return
+        with ThreadPoolExecutor(threads) as pool:
+            try:
+                pending = {
+                    pool.submit(run.learn, checkpoints, snapshots, lambda done: not stop.is_set())
+                    for run in group
+                }
+                while pending:
+                    finished, pending = wait(pending, timeout=0.1, return_when=FIRST_EXCEPTION)
+                    for job in finished:
+                        job.result()
+                    show(sum(run.steps for run in group))
+            finally:
+                stop.set()
+
+
+def common_states(state_map: BoundMap, group: list[Run]) -> tuple[BoundMap, list[Any]]:
+    """The map with every state met and, for each run, its states' numbers there or a slice."""
+    if not isinstance(state_map, OpenMap):
+        return state_map, [slice(None)] * len(group)
+    # Each run numbered the states as it met them. Sorting gives one order to all.
+    met = [run.keys for run in group]
+    keys, merged = np.unique(np.vstack(met), axis=0, return_inverse=True)
+    ends = np.cumsum([len(own) for own in met])[:-1]
+    return state_map.knowing(keys), np.split(merged.ravel(), ends)
+
+
+def curve_of(group: list[Run], checkpoints: Ints) -> Curve:
+    reached = min(len(run.tallies) for run in group)
+    steps = checkpoints[:reached]
+    tallies = np.array([run.tallies[:reached] for run in group], dtype=TALLY)
+    earned, promised, starts = (
+        np.diff(tallies[name], prepend=0) for name in ("earned", "promised", "episodes")
+    )
+    latest = np.maximum.accumulate(np.where(starts > 0, np.arange(reached), 0), axis=1)
+    start_value = np.take_along_axis(promised / np.maximum(starts, 1), latest, axis=1)
+    q = None
+    if reached and all(len(run.snapshots) >= reached for run in group):
+        q = np.array([run.snapshots[:reached] for run in group])
+    return Curve(steps, earned / np.diff(steps, prepend=0), start_value, q)

@@ -8,15 +8,17 @@ from weakref import WeakKeyDictionary
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from nonmarkov.arrays import Floats, Ints, unshared
 from nonmarkov.calling import OUTCOME, call_compiled, compiled_handle
-from nonmarkov.compiling import struct
+from nonmarkov.compiling import inlined, struct
 from nonmarkov.errors import InputError
+from nonmarkov.processes.choice import Spelling
 from nonmarkov.processes.environment import Environment
-from nonmarkov.processes.sampler import TERMINATED, UNOBSERVED, Masks, masks_of
+from nonmarkov.processes.sampler import MOST_SYMBOLS, TERMINATED, UNOBSERVED, Masks, masks_of
 from nonmarkov.processes.simulator import Simulator, as_python
-from nonmarkov.processes.spaces import Finite
+from nonmarkov.processes.spaces import Array, Finite, Space
 
 
 class _BadOutcome(InputError):
@@ -24,8 +26,13 @@ class _BadOutcome(InputError):
 
     def __str__(self) -> str:
         observation, reward, count = self.args
+        seen = (
+            "an invalid observation"
+            if np.isnan(observation)
+            else f"the observation {observation:g}"
+        )
         return (
-            f"the simulator gave the observation {observation:g} and the reward {reward:g}; "
+            f"the simulator gave {seen} and the reward {reward:g}; "
             f"it must give one of its {count} observations and a finite reward"
         )
 
@@ -39,12 +46,54 @@ class Compiled(NamedTuple):
     n_observations: int
 
 
+class _Kit(NamedTuple):
+    """What it takes to pass arrays to and from the user's functions."""
+
+    memory: Any
+    is_spelled: bool  # if not, the ranks come from the action's index
+    ranks: Ints
+    action: Ints
+    action_ranges: Ints  # [field]: its first value and its count
+    fields: Floats
+    field_ranges: Ints
+    has_symbols: bool
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def _action_array(kit: _Kit, index: int) -> Ints:
+    for field in range(len(kit.action) - 1, -1, -1):
+        if not kit.is_spelled:
+            index, kit.ranks[field] = divmod(index, kit.action_ranges[field, 1])
+        kit.action[field] = kit.ranks[field] + kit.action_ranges[field, 0]
+    return kit.action
+
+
+@inlined
+def _symbol_of_array(kit: _Kit, observation: Any) -> float:
+    """Copies the fields. Not a number if they are outside the space."""
+    if len(observation) != len(kit.fields):
+        return np.nan
+    symbol = 0.0
+    for field in range(len(kit.fields)):
+        rank = kit.fields[field] = observation[field] - kit.field_ranges[field, 0]
+        if not 0 <= rank < kit.field_ranges[field, 1] or rank != int(rank):
+            return np.nan
+        symbol = kit.has_symbols * (symbol * kit.field_ranges[field, 1] + rank)
+    return symbol
+
+
+@inlined
+def _as_it_is(kit: _Kit, number: Any) -> Any:
+    return number
+
+
 @struct
 class CompiledSampler(NamedTuple):
     """Has one lane."""
 
     code: Compiled
-    memory: Any
+    own_memory: Any
+    memory: Any  # the same or, if actions or observations are arrays, a `_Kit` that holds it
     rng: np.random.Generator
     masks: Masks
     fields: Floats
@@ -53,8 +102,8 @@ class CompiledSampler(NamedTuple):
         return 0
 
     def reset(self, lane: int) -> int:
-        for cell in range(len(self.memory)):
-            self.memory[cell] = self.code.first_memory[cell]
+        for cell in range(len(self.own_memory)):
+            self.own_memory[cell] = self.code.first_memory[cell]
         return self.call(self.code.reset, 0)[0] if len(self.code.reset) else UNOBSERVED
 
     def send(self, lane: int, action: int) -> None:
@@ -71,7 +120,7 @@ class CompiledSampler(NamedTuple):
         return _refuse(observation, reward, self.code.n_observations)  # type: ignore[no-any-return]
 
 
-@numba.extending.register_jitable(_nrt=True)  # type: ignore[untyped-decorator]
+@register_jitable(_nrt=True)  # type: ignore[untyped-decorator]
 def _refuse(observation: float, reward: float, count: int) -> tuple[int, float, int]:
     if count:
         raise _BadOutcome(observation, reward, count)
@@ -81,17 +130,55 @@ def _refuse(observation: float, reward: float, count: int) -> tuple[int, float, 
 _attempts: "WeakKeyDictionary[Simulator, Compiled | str]" = WeakKeyDictionary()
 
 
-def compiled(simulator: Simulator) -> Compiled | str:
-    """The compiled functions, or the reason why they run as Python."""
+def compiled(simulator: Simulator, with_arrays: bool = False) -> Compiled | str:
+    """The compiled functions, or the reason why they run as Python.
+
+    Those that take or give arrays can be called only by `compiled_sampler`.
+    """
+    if not with_arrays and not isinstance(simulator, Environment) and _has_arrays(simulator):
+        return "its observations or actions have several fields"
     if simulator not in _attempts:
         _attempts[simulator] = _attempt(simulator)
     return _attempts[simulator]
 
 
-def compiled_sampler(code: Compiled, seed: np.random.SeedSequence) -> CompiledSampler:
+def compiled_sampler(
+    code: Compiled, simulator: Simulator, seed: np.random.SeedSequence, spelling: Spelling | None
+) -> CompiledSampler:
     memory = unshared(len(code.first_memory), code.first_memory.dtype)
-    rng = np.random.default_rng(seed)
-    return CompiledSampler(code, memory, rng, masks_of(None), np.zeros((1, 1)))
+    rng, fields = np.random.default_rng(seed), np.zeros((1, len(simulator.observations.fields)))
+    passed = _passed(simulator, memory, fields, spelling)
+    return CompiledSampler(code, memory, passed, rng, masks_of(None), fields)
+
+
+def _passed(simulator: Simulator, memory: Any, fields: Floats, spelling: Spelling | None) -> Any:
+    observations, actions = simulator.observations, simulator.actions
+    if not _has_arrays(simulator):
+        return memory
+    ranks = spelling.choice.ranks if spelling else np.zeros(len(actions.fields), dtype=np.int64)
+    return _Kit(
+        memory,
+        spelling is not None,
+        ranks,
+        np.zeros(len(ranks), dtype=getattr(actions, "dtype", np.int64)),
+        _ranges(actions),
+        fields[0],
+        _ranges(observations),
+        observations.size <= MOST_SYMBOLS,
+    )
+
+
+def _has_arrays(simulator: Simulator) -> bool:
+    return not all(isinstance(own, Finite) for own in (simulator.observations, simulator.actions))
+
+
+def _ranges(space: Space) -> Ints:
+    return np.array([(f.start, f.count) for f in space.fields if isinstance(f, Finite)])
+
+
+def _is_plain(space: Space) -> bool:
+    is_row = isinstance(space, Array) and len(space.shape) == 1
+    return isinstance(space, Finite) or (is_row and space.is_finite)
 
 
 def _attempt(simulator: Simulator) -> Compiled | str:
@@ -100,21 +187,25 @@ def _attempt(simulator: Simulator) -> Compiled | str:
         return "it is a Gymnasium environment"
     if numba.config.DISABLE_JIT:
         return "compiling is turned off"
-    if not (isinstance(observations, Finite) and isinstance(actions, Finite)):
-        return "its observations or actions have several fields"
+    if not (_is_plain(observations) and _is_plain(actions)):
+        return "its observations or actions are neither whole numbers nor rows of them"
     if (memory := _flat_numbers(simulator.memory)) is None:
         return "its memory is not a flat sequence of numbers"
-    parameters = (numba.typeof(memory), numba.int64, numba.typeof(np.random.default_rng(0)))
+    passed = _passed(simulator, memory, np.zeros((1, 1)), None)
+    parameters = (numba.typeof(passed), numba.int64, numba.typeof(np.random.default_rng(0)))
+
+    def handle(function: Callable[..., Any]) -> Ints:
+        return _handle(function if passed is memory else _with_kit(function, simulator), parameters)
+
     try:
         with warnings.catch_warnings(action="ignore"):
-            step = _handle(simulator.step, parameters)
-            reset = step[:0]
-            if simulator.reset is not None:
-                reset = _handle(_as_step(simulator.reset), parameters)
+            step = handle(simulator.step)
+            reset = step[:0] if simulator.reset is None else handle(_as_step(simulator.reset))
     except Exception as error:  # Numba refuses code with errors of many classes
         lines = [line for line in str(error).splitlines() if line and "Failed in" not in line]
         return f"Numba cannot compile it ({lines[0].strip() if lines else type(error).__name__})"
-    return Compiled(step, reset, memory, actions.start, observations.start, observations.size)
+    starts = (getattr(space, "start", 0) for space in (actions, observations))
+    return Compiled(step, reset, memory, next(starts), next(starts), min(observations.size, 2**62))
 
 
 def _flat_numbers(memory: Any) -> Any:
@@ -132,6 +223,18 @@ def _flat_numbers(memory: Any) -> Any:
 def _as_step(reset: Callable[..., Any]) -> Callable[..., Any]:
     opening = numba.njit(boundscheck=True)(as_python(reset))
     return lambda memory, action, rng: (opening(memory, rng), 0.0, False)
+
+
+def _with_kit(function: Any, simulator: Simulator) -> Callable[..., Any]:
+    own = function if hasattr(function, "overloads") else numba.njit(boundscheck=True)(function)
+    give: Any = _action_array if isinstance(simulator.actions, Array) else _as_it_is
+    take: Any = _symbol_of_array if isinstance(simulator.observations, Array) else _as_it_is
+
+    def step(kit: _Kit, action: int, rng: np.random.Generator) -> tuple[float, float, bool]:
+        observation, reward, terminated = own(kit.memory, give(kit, action), rng)
+        return take(kit, observation), reward, terminated
+
+    return step
 
 
 def _handle(function: Any, parameters: tuple[Any, ...]) -> Ints:

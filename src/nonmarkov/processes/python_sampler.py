@@ -10,6 +10,7 @@ from nonmarkov.arrays import Bools, Floats, Ints
 from nonmarkov.calling import call_python, python_handle
 from nonmarkov.compiling import struct
 from nonmarkov.errors import InputError
+from nonmarkov.processes.choice import Spelling, mask_parts
 from nonmarkov.processes.sampler import (
     GOES_ON,
     MOST_SYMBOLS,
@@ -44,17 +45,9 @@ def observation_reader(space: Space, fields: Floats) -> Callable[[Any], int]:
 
 def allowed_actions(actions: Space, mask: Any) -> Bools:
     """One flag for each action, from such flags or from a list of them for each factor."""
-    if isinstance(mask, tuple | list) and len(mask) == len(actions.sizes) and np.ndim(mask[0]):
-        factors = [np.asarray(factor) != 0 for factor in mask]
-    else:
-        factors = [np.ravel(mask) != 0]
-        if len(factors[0]) == sum(actions.sizes) != actions.size:
-            factors = np.split(factors[0], np.cumsum(actions.sizes[:-1]))
-    allowed: Bools = factors[0]
-    for factor in factors[1:]:
-        allowed = np.logical_and.outer(allowed, factor).ravel()
-    if allowed.shape != (actions.size,):
-        raise InputError(f"the action mask {mask!r} does not fit the {actions.size} actions")
+    allowed, *others = mask_parts(actions, mask, actions.sizes)
+    for part in others:
+        allowed = np.logical_and.outer(allowed, part).ravel()
     return allowed
 
 
@@ -89,11 +82,15 @@ class PythonSampler(NamedTuple):
         return int(self.outcome[_SYMBOL]), self.outcome[_REWARD], int(self.outcome[_STATUS])
 
 
-def python_sampler(simulator: Simulator, seed: np.random.SeedSequence) -> PythonSampler:
+def python_sampler(
+    simulator: Simulator, seed: np.random.SeedSequence, spelling: Spelling | None = None
+) -> PythonSampler:
+    """With a `spelling`, actions are read from its ranks and masks go to its offers."""
     actions, session = simulator.actions, simulator.session(seed)
+    listed = 1 if spelling else actions.size
     fields = np.zeros((1, len(simulator.observations.fields)))
     read = observation_reader(simulator.observations, fields[0])
-    outcome, allowed = np.zeros(4), np.ones(actions.size, dtype=np.bool_)
+    outcome, allowed = np.zeros(4), np.ones(listed, dtype=np.bool_)
     shared: Any = outcome.data  # assigns several times faster than the array
     steps = 0
 
@@ -105,7 +102,8 @@ def python_sampler(simulator: Simulator, seed: np.random.SeedSequence) -> Python
         if action == _RESET:
             (observation, info), status = session.reset(), GOES_ON
         else:
-            observation, reward, terminated, truncated, info = session.step(actions.value(action))
+            taken = spelling.action() if spelling else actions.value(action)
+            observation, reward, terminated, truncated, info = session.step(taken)
             steps += 1
             status = TERMINATED if terminated else TRUNCATED if truncated else GOES_ON
             try:
@@ -121,12 +119,16 @@ def python_sampler(simulator: Simulator, seed: np.random.SeedSequence) -> Python
             raise fault(f"the observation {error}") from None
         shared[_STATUS] = status
         mask = None if status == TERMINATED else info.get("action_mask")
-        shared[_HAS_MASK] = mask is not None
-        if mask is not None:
-            is_flat = isinstance(mask, np.ndarray) and mask.shape == allowed.shape
-            allowed[:] = mask if is_flat else allowed_actions(actions, mask)
-            if not np.count_nonzero(allowed):
-                raise fault("the action mask allows no action, yet the episode goes on")
+        if not (spelling.offer(mask) if spelling else list_allowed(mask)):
+            raise fault("the action mask allows no action, yet the episode goes on")
 
-    masks = masks_of(np.ones((2, actions.size), dtype=np.bool_))
+    def list_allowed(mask: Any) -> bool:
+        shared[_HAS_MASK] = mask is not None
+        if mask is None:
+            return True
+        is_flat = isinstance(mask, np.ndarray) and mask.shape == allowed.shape
+        allowed[:] = mask if is_flat else allowed_actions(actions, mask)
+        return bool(np.count_nonzero(allowed))
+
+    masks = masks_of(np.ones((2, listed), dtype=np.bool_))
     return PythonSampler(python_handle(act), outcome, allowed, masks, fields)

@@ -9,7 +9,7 @@ import numpy as np
 
 from nonmarkov.errors import InputError, whole_number
 from nonmarkov.processes.process import DEFAULT_GAMMA, DEFAULT_GAMMA_NOTE, Process
-from nonmarkov.processes.spaces import Finite, Space
+from nonmarkov.processes.spaces import Array, Finite, Space
 
 
 class Session(Protocol):
@@ -28,14 +28,15 @@ class Simulator(Process):
     episode gets a fresh copy of it. `rng` is a NumPy `Generator`. The optional
     `reset(memory, rng) -> observation` opens an episode; without it nothing is seen at first.
 
-    `observations` and `actions` are each a count or a list of names. The functions are compiled
-    if Numba accepts them and `memory` is a flat sequence of numbers; otherwise they run as they
-    are, with the same results.
+    `observations` and `actions` are each a count, a list of names, a Gymnasium space, or
+    `Simulator.factors(3, 3, 2)` for an array of whole numbers. The functions are compiled if Numba
+    accepts them, the spaces are counts or rows of counts, and `memory` is a flat sequence of
+    numbers; otherwise they run as they are, with the same results.
     """
 
     step: Callable[..., Any]
     _: KW_ONLY
-    observations: Any  # a count or names; a `Space` once built
+    observations: Any  # a `Space` once built
     actions: Any
     gamma: Any = None
     memory: Any = None
@@ -48,12 +49,18 @@ class Simulator(Process):
             object.__setattr__(self, "notes", (*self.notes, DEFAULT_GAMMA_NOTE))
         super().__post_init__()
         for what in ("observations", "actions"):
-            if not isinstance(given := getattr(self, what), Space):
-                object.__setattr__(self, what, Finite.of(what, given))
+            object.__setattr__(self, what, _space_of(what, getattr(self, what)))
         if not callable(self.step) or not (self.reset is None or callable(self.reset)):
             raise InputError("a Simulator's step and reset must be functions")
         if self.time_limit is not None:
             object.__setattr__(self, "time_limit", whole_number("time_limit", self.time_limit))
+
+    @staticmethod
+    def factors(*counts: int) -> Space:
+        """Arrays of whole numbers, each from 0 up to its count, like `MultiDiscrete`."""
+        whole_number("the number of factors", len(counts))
+        fields = tuple(Finite(whole_number("a factor's count", count)) for count in counts)
+        return Array(fields, (len(fields),), "int64")
 
     @property
     def observes_start(self) -> bool:
@@ -64,6 +71,16 @@ class Simulator(Process):
 
     def __repr__(self) -> str:
         return f"Simulator({self.name!r}, gamma={self.gamma:g})"
+
+
+def _space_of(what: str, given: Any) -> Space:
+    if isinstance(given, Space):
+        return given
+    if hasattr(given, "is_np_flattenable"):  # a Gymnasium space, known without importing it
+        from nonmarkov.sources.gym_spaces import from_gymnasium
+
+        return from_gymnasium(given)
+    return Finite.of(what, given)
 
 
 def as_python(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,0 +1,202 @@
+"""The shared mode: act on a sum of terms, record the steps, and refit now and then.
+
+It has no guarantee of reaching Q*. An exploring step takes a uniformly random action, which
+shows couplings best. Any other varies the greedy action by a random amount, so that the fit is
+also right where it matters most.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nonmarkov.agents.maximizing import Maximizer, maximizer
+from nonmarkov.agents.shared_agent import UNKNOWN, state_fields
+from nonmarkov.arrays import Floats, Ints
+from nonmarkov.compiling import inlined, kernel_with, struct
+from nonmarkov.learning.exact import ExactKeeper, copy_into
+from nonmarkov.learning.experience import STEP, Experience
+from nonmarkov.learning.fitting import Fitting
+from nonmarkov.learning.kernel import Learner
+from nonmarkov.learning.rules import Rules
+from nonmarkov.learning.run import Keeper
+from nonmarkov.processes.choice import IS_KEPT, OFFER, Choice, uniform_below
+from nonmarkov.processes.sampler import TERMINATED, Sampler
+from nonmarkov.random_bits import SPAN, draw, mix
+from nonmarkov.states.maps import BoundMap, Tracker
+
+_FIRST_FIT = 64
+_GROWTH = 1.4
+_BUFFERED_RANKS = 2**18
+_REPEATS = SPAN // 16
+_TRIES_UNDER_A_MASK = 8
+_TRIAL = (0.1, 0.6)
+"""The part of the budget in which values that share nothing are looked for."""
+_SURE = 5.0
+
+
+@struct
+class SharedTable(NamedTuple):
+    """Has one lane."""
+
+    search: Maximizer
+    ranks: Ints  # [step, field], since the last draining
+    steps: np.recarray
+    filled: Ints  # one element
+    greedy: Ints  # [field]
+    random: Ints  # a seed for the run, how many actions were drawn from it, and a generator
+
+    def choose_action(
+        self, sampler: Sampler, learner: Learner, lane: int, state: int, explore: int
+    ) -> float:
+        self.search.choice.take_offer(sampler.mask_row(lane))
+        value = _choose(self, state, explore, learner.lanes[lane].age == 0, learner.random)
+        learner.lanes[lane].action = self.search.choice.action_index()
+        return value
+
+    def on_sent(self, episode: Any) -> None:
+        copy_into(self.ranks[self.filled[0]], self.search.choice.ranks)
+
+    def on_reached(self, episode: Any) -> None:
+        pass
+
+    def learn_from(
+        self, episode: Any, action: int, target: float, rules: Rules, rate: float
+    ) -> None:
+        step, offer = self.steps[self.filled[0]], self.search.choice.offer
+        step.state, step.reached, step.reward = episode.state, episode.reached, episode.reward
+        step.goes_on = episode.status != TERMINATED
+        for part in range(OFFER):
+            step.offer[part] = offer[part] * offer[IS_KEPT]
+        self.filled[0] += 1
+
+    def has_room(self) -> bool:
+        return bool(self.filled[0] < len(self.steps))
+
+
+@kernel_with(_nrt=False)
+def _choose(table: SharedTable, state: int, explore: int, is_first: bool, random: Ints) -> float:
+    """The value is only for the learning curve, which reads it at an episode's start."""
+    choice, value = table.search.choice, 0.0
+    for_repeating, for_exploring = draw(random)
+    if is_first or for_exploring >= explore:
+        value = table.search.best_action(state)
+    if for_exploring >= explore:
+        copy_into(table.greedy, choice.ranks)
+        for _ in range(_TRIES_UNDER_A_MASK):
+            _vary(choice, table.greedy, random)
+            if choice.is_allowed():
+                return value
+        copy_into(choice.ranks, table.greedy)
+        return value
+    # Some random actions repeat an earlier one, which tells noise from what the fit has missed.
+    table.random[1] += np.uint64(1)
+    turn = table.random[1]
+    if for_repeating < _REPEATS:
+        turn = np.uint64(uniform_below(np.int64(turn), random))  # type: ignore[arg-type]
+    own = table.random[2:]
+    own[0] = mix(table.random[0] + turn)
+    choice.draw_action(draw(own)[0], own)
+    return value
+
+
+@inlined
+def _vary(choice: Choice, greedy: Ints, random: Ints) -> None:
+    """Both the share of fields changed and the size of a change are uniform in the logarithm."""
+    fields = len(greedy)
+    chance = SPAN * (0.5 / fields) ** (draw(random)[0] / SPAN)
+    for field in range(fields):
+        rank, count = greedy[field], choice.counts[field]
+        for_changing, for_reach = draw(random)
+        if for_changing < chance:
+            reach = int(count * (1 / min(count, 256)) ** (for_reach / SPAN))
+            low, high = max(rank - reach, 0), min(rank + reach, count - 1)
+            rank = choice.nearest_allowed(field, low + uniform_below(high - low + 1, random))
+        choice.ranks[field] = rank
+
+
+class SharedKeeper(Keeper):
+    """Given a `fallback`, it hands over to that if the actions' values share too little."""
+
+    table: SharedTable
+
+    def __init__(
+        self,
+        choice: Choice,
+        state_map: BoundMap,
+        gamma: float,
+        budget: int,
+        seed: np.random.SeedSequence,
+        fallback: Callable[[], ExactKeeper] | None,
+    ) -> None:
+        self._choice, self._map, self._budget, self._fallback = choice, state_map, budget, fallback
+        self._fields = np.empty((0, state_fields(state_map).shape[1]))
+        rng = np.random.default_rng(seed.generate_state(8)[4:])
+        self._experience = Experience(choice.counts, budget)
+        self.fitting = Fitting(choice, self._fields.shape[1], gamma, rng)
+        self.pause = min(_FIRST_FIT, budget)
+        buffered = _BUFFERED_RANKS // max(len(choice.ranks), 16) + 1
+        self.table = SharedTable(
+            self._search(),
+            np.zeros((buffered, len(choice.ranks)), dtype=np.int64),
+            np.zeros(buffered, dtype=STEP),  # type: ignore[arg-type]
+            np.zeros(1, dtype=np.int64),
+            np.zeros_like(choice.ranks),
+            np.array([rng.integers(2**62), 0, 0], dtype=np.uint64),
+        )
+
+    def _search(self) -> Maximizer:
+        probe = np.full(self._fields.shape[1], UNKNOWN)
+        return maximizer(self.fitting.terms, self._choice, self._fields, probe, self.fitting.met)
+
+    def tend(self, tracker: Tracker, states: int, steps: int) -> Keeper:
+        table, count = self.table, self.table.filled[0]
+        if self._experience.add(table.ranks[:count], table.steps[:count]):
+            self.fitting.forget_rows()
+        table.filled[0] = 0
+        if states > len(self._fields):
+            self._fields = state_fields(self._map, tracker)
+        elif steps < self.pause:
+            return self
+        if steps == self.pause:
+            targets, residuals = self.fitting.fit(self._experience, self._fields)
+            self.pause = math.ceil(_GROWTH * steps)
+            if math.sqrt(_GROWTH) * self.pause > self._budget > steps:
+                self.pause = self._budget
+            is_on_trial = _TRIAL[0] <= steps / self._budget <= _TRIAL[1]
+            if self._fallback and is_on_trial and self._shares_too_little(targets, residuals):
+                exact = self._fallback()
+                exact.replay(self._experience, states)
+                return exact.tend(tracker, states, steps)
+        self.table = table._replace(search=self._search())
+        return self
+
+    def _shares_too_little(self, targets: Floats, residuals: Floats) -> bool:
+        """Two tries of one pair have their own noise, but share what the fit has missed.
+
+        The best of n normal values grows as the root of ln n. The fit picks among all actions
+        by the variance that it explains; a table picks among those tried by all of it.
+        """
+        states, counts = self._experience.steps["state"], self._choice.counts
+        keys = states.astype(np.uint64)
+        for ranks in self._experience.ranks:
+            keys = mix(keys + np.uint64(1)) + ranks[: len(keys)].astype(np.uint64)  # type: ignore[arg-type]
+        order = np.argsort(keys, kind="stable")
+        is_same = keys[order[1:]] == keys[order[:-1]]
+        opens = np.flatnonzero(is_same & ~np.append(False, is_same[:-1]))
+        first, second = order[opens], order[opens + 1]
+        shared = residuals[first] * residuals[second]
+        if shared.sum() <= _SURE * math.sqrt(shared @ shared):
+            return False
+        visits = np.maximum(np.bincount(states), 1)
+        deviations = targets - (np.bincount(states, targets) / visits)[states]
+        missed, whole = shared.mean(), np.mean(deviations[first] * deviations[second])
+        if missed < 0.05 * whole or whole <= 0:
+            return False
+        log_all = float(np.log(counts).sum())
+        log_tried = min(math.log(max(self._budget / self.fitting.met / 2, 1)), log_all)
+        # A table's values are as noisy as the few tries that each gets.
+        tries = self._budget / self.fitting.met / 2 / math.exp(log_tried)
+        noise = np.mean((residuals[first] - residuals[second]) ** 2) / 2 / tries
+        return bool(whole**2 / (whole + noise) * log_tried > (whole - missed) * log_all)
