@@ -28,7 +28,7 @@ def convergence_experiments(gamma: float = 0.9, seed: int = 0) -> tuple[Converge
     """Figures 3 and 4: one unbroken history a run, with actions chosen at random."""
     setups = [
         (3, non_markov_reward(gamma), non_markov_reward_values, [[8.0], [3.0]], 40, 2_000),
-        (4, keys(gamma), keys_values, np.zeros((3, 2)), 50, 200_000),
+        (4, keys(gamma), keys_values, np.zeros((3, 2)), 50, 10_000),
     ]
     results = []
     for figure, process, values, first, runs, steps in setups:

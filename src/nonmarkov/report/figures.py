@@ -52,7 +52,7 @@ def convergence_figure(experiment: Convergence) -> Figure:
         axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
         axes.axhline(truth, color="0.3", linestyle="--", linewidth=0.8, zorder=0)
     axes.set(
-        title=f"Figure {experiment.figure}: Q-learning on {experiment.name}, γ = {learning.gamma:g}",
+        title=f"Figure {experiment.figure}: {experiment.name}, γ = {learning.gamma:g}",
         xlabel=f"Steps\nMean of {learning.runs} runs, with the middle 80% shaded. Dashed: Q*.",
         ylabel="Action value",
     )

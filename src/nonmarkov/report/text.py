@@ -159,7 +159,7 @@ def _learning(result: Learning) -> Iterator[str]:
 @lines.register
 def _plan(result: Plan) -> Iterator[str]:
     status = "Converged" if result.converged else "Did not converge"
-    yield f"The optimal value at gamma = {result.gamma:g} is {result.lower:.9g} to {result.upper:.9g}."
+    yield f"Optimal value at gamma = {result.gamma:g}: {result.lower:.9g} to {result.upper:.9g}."
     yield (
         f"{status}: the error is at most {result.error:.2g}, for a tolerance of "
         f"{result.tolerance:.2g}, after {result.seconds:.2f} s."

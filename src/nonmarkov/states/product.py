@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from nonmarkov.arrays import Bools, Floats, Ints, Sparse
-from nonmarkov.compiling import inlined, kernel
+from nonmarkov.compiling import inlined, kernel, prefetch
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.sampler import UNOBSERVED
 from nonmarkov.states.key_index import KeyIndex, key_index, keys_in
@@ -23,6 +23,7 @@ MOST_PYTHON_EDGES = 1_000_000
 
 FIRST, UNREACHED = -1, -2
 
+_AHEAD = 8
 _HIDDEN, _STATE, _MEMORY = range(3)
 _DONE, _NEEDS_PAIRS, _NEEDS_EDGES = range(3)
 
@@ -192,6 +193,13 @@ def _search(model: _Tables, queue: Ints, queued: int, parents: Ints, outcomes: I
     while done < queued < len(queue):
         state = queue[done]
         done += 1
+        if done + 2 * _AHEAD < queued:  # States come in no order, so load those that are next.
+            prefetch(model.offsets, queue[done + 2 * _AHEAD] * n_actions)
+            soon = queue[done + _AHEAD] * n_actions
+            prefetch(model.successors, model.offsets[soon])
+            prefetch(model.successors, model.offsets[soon + n_actions] - 1)
+            prefetch(model.ends, model.offsets[soon])
+            prefetch(model.allowed, soon)
         for action in range(n_actions):
             row = state * n_actions + action
             for outcome in range(model.offsets[row], model.offsets[row + 1]):
