@@ -8,7 +8,7 @@ from nonmarkov.planning.aggregation.result import Trial
 from nonmarkov.problems import random_mdp
 
 _STATES = 2000
-_ACTIONS = (2, 4, 8, 16, 32, 64, 128)
+_ACTIONS = (2, 4, 8, 16, 32, 64, 128, 256)
 _MOST_DIGITS = 20
 _LOSS_SHARE = 0.01
 """Of the range of values."""

@@ -74,6 +74,7 @@ def _states_figure(experiment: AggregationExperiment) -> Figure:
     by_actions.legend(loc="lower right")
     by_loss.axvline(experiment.epsilon, color="0.3", linestyle="--", linewidth=0.8, label="ε")
     by_loss.set_xscale("symlog", linthresh=experiment.epsilon / 10)
+    by_loss.set_xlim(0, 1.5 * by_loss.dataLim.x1)
     by_loss.set(title=f"Every grid tried, for {_TRACED_ACTIONS} actions", xlabel="Measured loss")
     by_loss.legend()
     figure.suptitle(

@@ -4,6 +4,8 @@ On an MDP, cells of width δ lose at most 2δ/(1−γ)² from every state, or 2�
 digits and the discount λ per digit. On a POMDP only the measured interval is proved.
 """
 
+import math
+
 import numpy as np
 
 from nonmarkov.agents.agent import Agent
@@ -40,7 +42,7 @@ def aggregate_model(
         tolerance = scaled_tolerance(model, PRECISION)
         axes = (BinaryGrid if binary else FlatGrid)(subject.histories, subject.q, tolerance)
         steepness = loss_per_width(gamma, axes.digits)
-        search, certified = Search(subject, axes), epsilon / steepness
+        search, certified = Search(subject, axes), math.nextafter(epsilon / steepness, 0)
         if grid == "measured":
             finest = max(certified, tolerance) if model.is_mdp else tolerance
             cells, measured = search.coarsest(subject.allowance(epsilon), finest, deadline, show)
@@ -53,7 +55,7 @@ def aggregate_model(
     bounds = state_bounds(model.n_actions, gamma, epsilon, high - low)
     log10_bound = bounds.theorem_5_3 if binary else bounds.theorem_5_2
     assert log10_bound is not None
-    notes = list(model.notes)
+    notes, blur = list(model.notes), 0.0
     if search.hurried:
         notes.append("Time ran out, so widths were skipped. A coarser grid may do.")
     if not model.is_mdp:
@@ -62,6 +64,7 @@ def aggregate_model(
             "loss is proved by measurement only, and the map is not proved to be Q-uniform."
         )
     elif subject.q_error > cells.width / 100:
+        blur = 2 * subject.q_error
         notes.append(f"Q* is known to {subject.q_error:.2g} only, which blurs cells this narrow.")
     if measured.loss > epsilon and grid == "measured":
         notes.append("No grid was proved to lose at most epsilon in the time and memory allowed.")
@@ -70,7 +73,7 @@ def aggregate_model(
         loss=measured.loss,
         loss_interval=measured.interval,
         worst_loss=measured.worst_loss,
-        loss_bound=steepness * cells.width if model.is_mdp else None,
+        loss_bound=steepness * (cells.width + blur) if model.is_mdp else None,
         value=measured.value,
         converged=measured.loss <= epsilon,
         log10_bound=log10_bound,

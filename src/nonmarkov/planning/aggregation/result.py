@@ -23,7 +23,7 @@ class Aggregation:
     states: int
     """How many cells of the grid are occupied."""
     loss: float
-    """The optimum's value less the agent's. For a POMDP, the upper end of `loss_interval`."""
+    """The optimum's value less the agent's. If the optimum is only bounded, the most it can be."""
     loss_interval: tuple[float, float]
     worst_loss: float | None
     """The greatest loss from any state that can be reached. None for a POMDP."""

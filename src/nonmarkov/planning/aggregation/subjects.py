@@ -48,7 +48,7 @@ class Observed:
         plan = plan_mdp(model, scaled_tolerance(model, PRECISION), deadline.seconds)
         assert plan.q is not None
         self.histories, self.q, self.q_error = model, plan.q, plan.error
-        self._reached = reachable_states(model)
+        self._reached, self._is_solved = reachable_states(model), plan.converged
 
     def measure(self, policy: Ints) -> Measurement:
         model, reached = self.histories, self._reached
@@ -58,12 +58,12 @@ class Observed:
         error += self.q_error
         losses = self.q.max(axis=1) - values
         loss, worst = float(model.start @ losses), float(losses[reached].max())
-        return Measurement(
-            float(model.start @ values),
-            loss if loss > error else 0.0,
-            (max(loss - error, 0.0), max(loss + error, 0.0)),
-            worst if worst > error else 0.0,
-        )
+        interval = max(loss - error, 0.0), max(loss + error, 0.0)
+        if self._is_solved:
+            loss, worst = (each if each > error else 0.0 for each in (loss, worst))
+        else:
+            loss, worst = interval[1], worst + error
+        return Measurement(float(model.start @ values), loss, interval, worst)
 
     def state_map(self, labels: Ints) -> StateMap:
         return Table(labels)
