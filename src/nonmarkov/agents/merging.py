@@ -10,14 +10,14 @@ _MOST_WORK = 300_000_000
 
 
 def merged(actions: Ints, successors: Ints) -> tuple[Ints, Ints]:
-    """Node 0 stays first. An `IMPOSSIBLE` successor agrees with any, and is 0 if it stays free."""
+    """Node 0 stays first. An `IMPOSSIBLE` successor agrees with any other."""
     actions, successors = _quotient(actions, successors, _equivalents(actions, successors))
     if (successors == IMPOSSIBLE).any():
         leaders = np.arange(len(actions))
         trail = np.empty((successors.size + len(actions), 2), dtype=np.int64)
         _fold(actions, successors, leaders, np.empty_like(trail), trail)
         actions, successors = _quotient(actions, successors, leaders)
-    return actions, np.maximum(successors, 0)
+    return actions, successors
 
 
 def _quotient(actions: Ints, successors: Ints, leaders: Ints) -> tuple[Ints, Ints]:

@@ -127,8 +127,9 @@ def policy_graph(model: Model, agent: Agent) -> PolicyGraph | None:
         )
         tracker = state_map.rewindable_tracker(room=0)
         if _explore(dynamics, start, tracker, agent.acting_table, walk, np.zeros((1, 1))):
-            actions = keys_in(walk.nodes)[:, _ACTION].astype(np.int64)
-            return PolicyGraph(*merged(actions, walk.successors[: len(actions)]))
+            actions: Ints = keys_in(walk.nodes)[:, _ACTION].astype(np.int64)
+            actions, successors = merged(actions, walk.successors[: len(actions)].astype(np.int64))
+            return PolicyGraph(actions, np.maximum(successors, 0))
         if room == most:
             return None
         room = min(8 * room, most)

@@ -1,60 +1,99 @@
-"""Splits a controller's nodes until Q-learning does well on them.
+"""Turns a controller into a map on which Q-learning does well.
 
 A controller with the fewest nodes lumps beliefs of unlike value. Its plan does not mind, but
-Q-learning may. Short runs of Q-learning are the judge, as they also show where it gets stuck.
+Q-learning may. The edges are first mended by what Q-learning is predicted to converge to. Short
+runs of Q-learning then judge the map, as they also show where it gets stuck on the way. While it
+fails, states are split.
 """
 
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from nonmarkov.arrays import Ints
-from nonmarkov.discovery.controllers.beliefs import check
+from nonmarkov.discovery.controllers.beliefs import OutOfTime
 from nonmarkov.discovery.controllers.controller import Controller
-from nonmarkov.discovery.controllers.memory import Memory, completed, explored, split
-from nonmarkov.discovery.relearning import STYLES, attempt, first_steps
-from nonmarkov.learning.q_learning import q_learn
+from nonmarkov.discovery.controllers.memory import Memory, completed, explored, guarded, split
+from nonmarkov.discovery.relearning import HOPEFUL, USUAL, Style, attempt, usual_steps
+from nonmarkov.learning.rules import DEFAULT_EXPLORATION
 from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline
 
 _SHORTFALL = 0.003
-_MOST_TRIAL_STEPS = 10_000_000
-_DEFAULT_STYLE_WEIGHT = 0.3
-_PATIENCE = 6
+_EXPLORATIONS = (0.5, 0.25, 0.1)
+_GUARDS = 3
+_MOST_TRIAL_STEPS = 20_000_000
+_STEPS_PER_SECOND = 40_000_000
+_UNTUNED_WEIGHT = 0.3
+_UNTUNED = Style(exploration=(DEFAULT_EXPLORATION, DEFAULT_EXPLORATION), horizon=math.inf)
+_SECOND_BEST = 1.4
+"""The shortfall of a map that works with only some of the settings."""
+_PATIENCE = 5
 _PRECISION = 1e-5
 _TRIAL_SEEDS = 1 << 48
 """Trials draw on seeds of their own, so that a later run is no replay of one."""
 
 
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    plan: Controller
+    memory: Memory
+    shortfall: float = math.inf
+    """What Q-learning lost in a trial, as a multiple of what is acceptable, and at least 1."""
+
+    @property
+    def passes(self) -> bool:
+        return self.shortfall <= 1
+
+    def beats(self, other: "Candidate") -> bool:
+        """Twice the states must take a sixth off the shortfall. Untried maps rank by age."""
+        own, theirs = (one.shortfall * one.memory.states**0.25 for one in (self, other))
+        return own < theirs or (self.plan is other.plan and theirs == math.inf)
+
+
 def learnable(
     model: Model, plan: Controller, most: int, tolerance: float, seed: int, deadline: Deadline
-) -> Iterator[Memory]:
-    """Maps of up to `most` states that carry `plan`, each better to learn on than the last."""
-    yield (first := completed(plan, deadline))
+) -> Iterator[Candidate]:
+    """Ever larger maps of up to `most` states that carry `plan`, until one passes its trial."""
+    allowed = max(_SHORTFALL * abs(plan.value), tolerance)
+    first = completed(plan, deadline)
+    yield (best := Candidate(plan, first))
     memory: Memory | None = explored(first, deadline)
-    allowed, least, failures = max(_SHORTFALL * abs(plan.value), tolerance), float("inf"), 0
+    failures = 0
     while memory is not None and memory.states <= most and failures < _PATIENCE:
-        if least == float("inf"):
-            yield memory
-        shortfall = _shortfall(model, memory, seed + _TRIAL_SEEDS, least, deadline)
-        failures += 1
-        if shortfall < 0.8 * least or shortfall <= allowed:
-            least, failures = shortfall, 0
-            yield memory
-        if shortfall <= allowed or memory.states == most:
+        safer = memory
+        for mended in _safer(memory, deadline):
+            if mended.states <= most:
+                yield Candidate(plan, safer := mended)
+        lost = _loss(model, safer, seed + _TRIAL_SEEDS, allowed, deadline)
+        yield (tried := Candidate(plan, safer, max(lost / allowed, 1)))
+        best, failures = (tried, 0) if tried.beats(best) else (best, failures + 1)
+        if tried.passes:
             return
         memory = split(memory, min(memory.states // 3 + 1, most - memory.states), deadline)
 
 
-def _shortfall(model: Model, memory: Memory, seed: int, enough: float, deadline: Deadline) -> float:
-    """How far Q-learning falls short of the plan: tuned, and to a lesser degree as by default."""
+def _safer(memory: Memory, deadline: Deadline) -> Iterator[Memory]:
+    for exploration in _EXPLORATIONS:
+        for _ in range(_GUARDS):
+            memory = explored(memory, deadline, exploration)
+            if (mended := guarded(memory, deadline)) is None:
+                break
+            yield (memory := mended)
+
+
+def _loss(model: Model, memory: Memory, seed: int, allowed: float, deadline: Deadline) -> float:
+    """How far Q-learning falls short of the plan. To pass, it must do fairly well untuned too."""
     state_map = memory.agent(model.interface).state
-    steps = min(first_steps(model, state_map), _MOST_TRIAL_STEPS)
+    steps = min(usual_steps(model, state_map), _MOST_TRIAL_STEPS)
 
-    def short_by(policy: Ints) -> float:
-        return memory.plan.value - memory.following(policy[:-1]).visited(deadline, _PRECISION).value
+    def lost(style: Style) -> float:
+        if steps > _STEPS_PER_SECOND * deadline.left:
+            raise OutOfTime
+        learned = memory.following(attempt(model, state_map, steps, seed, style).agent.policy[:-1])
+        return memory.plan.value - learned.visited(deadline, _PRECISION).value
 
-    check(deadline)
-    tuned = short_by(attempt(model, state_map, steps, seed, STYLES[0]).agent.policy)
-    if tuned >= enough or steps == _MOST_TRIAL_STEPS:
+    if (tuned := lost(USUAL)) > allowed:
+        return min(tuned, max(lost(HOPEFUL), _SECOND_BEST * allowed))
+    if steps > _MOST_TRIAL_STEPS / 4:
         return tuned
-    plain = short_by(q_learn(model, state_map, steps, seed=seed).agent.policy)
-    return max(tuned, _DEFAULT_STYLE_WEIGHT * plain)
+    return max(tuned, min(_UNTUNED_WEIGHT * lost(_UNTUNED), _SECOND_BEST * allowed))

@@ -6,6 +6,7 @@ that is reported is the exact value of an agent that is returned.
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -14,13 +15,13 @@ import numpy as np
 from nonmarkov.arrays import Ints
 from nonmarkov.discovery.controllers.beliefs import OutOfTime, check
 from nonmarkov.discovery.controllers.controller import Controller
+from nonmarkov.discovery.controllers.growing import noise
 from nonmarkov.discovery.controllers.layout import layout_of
-from nonmarkov.discovery.controllers.memory import Memory
 from nonmarkov.discovery.controllers.search import descent, growth, variations
-from nonmarkov.discovery.controllers.seeding import blind, from_vectors, moved_to
+from nonmarkov.discovery.controllers.seeding import blind, folded, from_pool, pooled
 from nonmarkov.discovery.controllers.shrinking import trimmed
 from nonmarkov.discovery.frontier import Archive, forgetful, memory_of, point_of, rising, spaced
-from nonmarkov.discovery.learnable import learnable
+from nonmarkov.discovery.learnable import Candidate, learnable
 from nonmarkov.discovery.result import Discovery, FrontierPoint
 from nonmarkov.errors import InputError, Interrupted, positive, whole_number
 from nonmarkov.planning.pomdp import BeliefBounds
@@ -37,9 +38,12 @@ _MOST_PADDED_CELLS = 10_000_000
 _CHEAP_CELLS = 30_000
 _LONGEST_DISCOUNT = 1 - 1e-6
 _FIRST_BACKUPS = 500
+_FIRST_NODES = 200
 
 # The share of the time by which each stage ends. What one leaves is there for the next.
-_PLANNED, _REPLANNED, _GROWN, _TRIMMED, _SPLIT, _DESCENDED = 0.2, 0.45, 0.55, 0.7, 0.87, 0.95
+_PLANNED, _OVERTAKEN, _REPLANNED, _GROWN = 0.2, 0.35, 0.48, 0.6
+_TRIMMED, _SPLIT, _DESCENDED = 0.72, 0.9, 0.96
+_ROUNDS = 40
 
 
 def discover_pomdp(
@@ -90,7 +94,8 @@ class _Search:
         self.room = max(min(MOST_STATES, _MOST_EDGES // edges), 1)
         self.archive = Archive(limit or MOST_STATES * 10)
         self.bounds: BeliefBounds | None = None
-        self.chosen: tuple[Controller, Memory] | None = None
+        self.chosen: Candidate | None = None
+        self.pace = deadline.seconds / _ROUNDS
         self.notes = list(model.notes)
 
     def run(self) -> None:
@@ -102,24 +107,43 @@ class _Search:
         if not archive.controllers:
             return
         tolerance = self.tolerance(archive.best.value)
+        floor, fine = archive.best.value - tolerance, archive.best
         with self.stage(_TRIMMED) as deadline:
-            self.trim(archive.best, archive.best.value - tolerance, deadline)
-        if archive.smallest_within(tolerance, archive.controllers).size > archive.most:
+            for smaller in self.recorded(trimmed(fine, floor, deadline)):
+                fine = smaller
+            if coarse := self.coarsened(fine, deadline):
+                self.record([coarse])
+                self.record(trimmed(coarse, floor, deadline))
+        smallest = archive.smallest_within(tolerance, archive.controllers)
+        if smallest.size > archive.most:
             with self.stage(_SPLIT) as deadline:
-                self.descend(archive.smallest_within(tolerance, archive.controllers), deadline)
-                if archive.allowed:
-                    closest = self.coarsened(archive.allowed[-1], deadline)
-                    self.record(variations(closest, archive.most, self.random, deadline))
+                self.fit_limit(smallest, deadline)
         if not archive.allowed:
             return
-        plan = archive.smallest_within(tolerance, archive.allowed)
+        smallest = archive.smallest_within(tolerance, archive.allowed)
         with self.stage(_SPLIT) as deadline:
-            most = min(archive.most, max(self.room, plan.size))
-            for memory in learnable(self.model, plan, most, tolerance, self.seed, deadline):
-                self.chosen = plan, memory
-                self.show(self.deadline.elapsed)
+            if not 1.2 * smallest.size < fine.size <= archive.most:
+                self.make_learnable(smallest, archive.most, deadline)
+            elif not self.make_learnable(smallest, fine.size, deadline):
+                self.make_learnable(fine, archive.most, deadline)
         with self.stage(_DESCENDED) as deadline:
-            self.descend(plan, deadline)
+            self.descend(smallest, deadline)
+
+    def make_learnable(self, plan: Controller, most: int, deadline: Deadline) -> bool:
+        """Says whether Q-learning passed its trial."""
+        most, tolerance = min(most, max(self.room, plan.size)), self.tolerance(plan.value)
+        for candidate in learnable(self.model, plan, most, tolerance, self.seed, deadline):
+            if self.chosen is None or candidate.beats(self.chosen):
+                self.chosen = candidate
+            self.show(self.deadline.elapsed)
+        return self.chosen is not None and self.chosen.passes
+
+    def fit_limit(self, controller: Controller, deadline: Deadline) -> None:
+        self.descend(controller, deadline)
+        if self.archive.allowed:
+            closest = self.archive.allowed[-1]
+            closest = self.coarsened(closest, deadline) or closest
+            self.record(variations(closest, self.archive.most, self.random, deadline))
 
     def find_best(self, deadline: Deadline) -> None:
         """Plans, and grows a controller from the plan. Twice, if it stalls short of the bound."""
@@ -129,17 +153,41 @@ class _Search:
         if np.count_nonzero(sizes) * sizes.max() * self.model.n_actions <= _MOST_PADDED_CELLS:
             base = blind(layout_of(self.model, self.gamma, groups), deadline)
         most = max(min(self.room, _MOST_CELLS // len(base.layout.start)), 1)
-        for share in (_PLANNED, _REPLANNED):
-            self.plan(self.until(share))
-            if share == _REPLANNED and bounds.value()[0] <= self.archive.best.value:
-                return
-            seeded = from_vectors(base, bounds.alpha_vectors(), most, deadline)
-            tolerance = self.tolerance(self.archive.add(seeded).value)
-            stages = growth(seeded, most, tolerance, self.random, deadline)
-            while self.gap() > tolerance / 2 and (better := next(stages, None)):
-                self.record([better])
-            if self.gap() <= self.tolerance(self.archive.best.value):
-                return
+        self.plan(self.until(_PLANNED))
+        rounds = self.growth(self.seeded(base, most, self.pace, deadline), most, deadline)
+        stalled = not any(
+            self.deadline.elapsed > _OVERTAKEN * self.deadline.seconds for _ in rounds
+        )
+        if stalled and self.gap() > self.tolerance(self.archive.best.value):
+            self.plan(self.until(_REPLANNED))
+        best = self.archive.best.value
+        if bounds.value()[0] > best + self.tolerance(best) / 2:
+            seeded = self.seeded(base, most, math.inf, deadline)
+            if stalled or seeded.value > best:
+                rounds = self.growth(seeded, most, deadline)
+        deque(rounds, maxlen=0)
+
+    def seeded(self, base: Controller, most: int, seconds: float, deadline: Deadline) -> Controller:
+        """From more and more of the vectors, while one try takes less than `seconds`."""
+        assert self.bounds is not None
+        pool, size = pooled(base, self.bounds.alpha_vectors()), min(_FIRST_NODES, most)
+        while True:
+            began = deadline.elapsed
+            controller = self.archive.add(from_pool(pool, size, self.random, deadline))
+            taken = deadline.elapsed - began
+            if (
+                controller.size < size // 2
+                or size == most
+                or 3 * taken > min(seconds, deadline.left)
+            ):
+                return controller
+            size = min(3 * size, most)
+
+    def growth(self, first: Controller, most: int, deadline: Deadline) -> Iterator[Controller]:
+        tolerance = self.tolerance(first.value)
+        rounds = self.recorded(growth(first, most, tolerance, self.pace, self.random, deadline))
+        while self.gap() > tolerance / 2 and (better := next(rounds, None)):
+            yield better
 
     def plan(self, deadline: Deadline) -> None:
         """Spells are counted in backups, so that only the deadline makes runs differ."""
@@ -152,33 +200,31 @@ class _Search:
                 return
             self.show(self.deadline.elapsed)
 
-    def trim(self, controller: Controller, floor: float, deadline: Deadline) -> None:
-        smallest = self.record(trimmed(controller, floor, deadline)) or controller
-        if smallest.size * self.model.n_states <= _CHEAP_CELLS:
-            coarse = self.coarsened(smallest, deadline)
-            if coarse is not smallest:
-                self.record(trimmed(coarse, floor, deadline))
-
     def descend(self, controller: Controller, deadline: Deadline) -> None:
-        """Goes over to the coarse blocks once that is cheap, or when nodes run short."""
-        few = max(_CHEAP_CELLS // self.model.n_states, 2 * len(controller.layout.allowed))
+        """Goes over to the coarse blocks once that is cheap, or when nothing else is left."""
         smaller = descent(controller, self.archive.most, deadline)
-        while controller.size > few and (found := next(smaller, None)):
+        while not (coarse := self.coarsened(controller, deadline)):
+            if (found := next(smaller, None)) is None:
+                coarse = folded(controller, self.coarse, len(controller), deadline)
+                break
             self.record([controller := found])
-        self.record(descent(self.coarsened(controller, deadline), self.archive.most, deadline))
+        assert coarse is not None
+        self.record([coarse])
+        self.record(descent(coarse, self.archive.most, deadline))
 
-    def coarsened(self, controller: Controller, deadline: Deadline) -> Controller:
-        if len(controller.layout.allowed) == len(self.coarse.layout.allowed):
-            return controller
-        return moved_to(controller, self.coarse, deadline)
+    def coarsened(self, controller: Controller, deadline: Deadline) -> Controller | None:
+        """None where the coarse blocks would make each step much dearer."""
+        cells = _CHEAP_CELLS + 2 * controller.values.size
+        return folded(controller, self.coarse, cells // len(self.coarse.layout.start), deadline)
 
-    def record(self, controllers: Iterable[Controller]) -> Controller | None:
-        """Returns the last."""
-        controller = None
+    def recorded(self, controllers: Iterable[Controller]) -> Iterator[Controller]:
         for controller in controllers:
             self.archive.add(controller)
             self.show(self.deadline.elapsed)
-        return controller
+            yield controller
+
+    def record(self, controllers: Iterable[Controller]) -> None:
+        deque(self.recorded(controllers), maxlen=0)
 
     def tolerance(self, value: float) -> float:
         size = max(abs(value), 1e-3 * self.model.reward_scale)
@@ -199,19 +245,21 @@ class _Search:
             yield self.until(share)
 
     def result(self, deadline: Deadline) -> Discovery:
-        points = self.points(deadline)
-        tolerance = self.tolerance(max(point.value for point in points))
-        best, upper = points[-1].value, self.upper()
-        chosen = next((one for one in points if one.value >= best - 1.05 * tolerance), points[-1])
-        converged = upper - best <= tolerance < math.inf
+        chosen, others = self.points(deadline)
+        frontier = rising([chosen, *others])
+        best, upper = frontier[-1].value, self.upper()
+        tolerance = self.tolerance(best) if math.isfinite(best) else 0.0
+        if chosen not in frontier or chosen.value == -math.inf:
+            chosen = next(point for point in frontier if point.value >= best - tolerance)
+        converged = upper - best <= tolerance
         if not converged:
-            limited = self.archive.controllers and self.archive.best.size > self.archive.most
-            cause = "max_states" if limited else "the time"
-            self.notes.append(f"Within {cause} allowed, no map was proved to be near the optimum.")
+            self.notes.append(
+                "No map that was found is proved to be within the tolerance of the optimum."
+            )
         return Discovery(
             state=chosen.agent.state.source,
             states=chosen.states,
-            frontier=points,
+            frontier=frontier,
             agent=chosen.agent,
             value=chosen.value,
             upper=upper if upper < math.inf else None,
@@ -220,18 +268,18 @@ class _Search:
             notes=tuple(self.notes),
         )
 
-    def points(self, deadline: Deadline) -> tuple[FrontierPoint, ...]:
-        """The chosen map, and then as much of the frontier as there is time to evaluate."""
+    def points(self, deadline: Deadline) -> tuple[FrontierPoint, list[FrontierPoint]]:
+        """The chosen map, and as much of the rest of the frontier as there is time to evaluate."""
         model, allowed = self.model, self.archive.allowed
         if not allowed:
-            return (forgetful(model),)
+            return forgetful(model), []
         tolerance = self.tolerance(self.archive.best.value)
-        plan = self.archive.smallest_within(tolerance, allowed)
-        if self.chosen is None or self.chosen[0].value < allowed[-1].value - tolerance:
-            self.chosen = plan, memory_of(plan, deadline)
-        points = [chosen := point_of(model, *self.chosen, None)]
-        others = [one for one in spaced(allowed) if one.size < min(plan.size, chosen.states)]
-        if allowed[-1].size > chosen.states:
+        smallest = self.archive.smallest_within(tolerance, allowed)
+        candidate = self.chosen or Candidate(smallest, memory_of(smallest, deadline))
+        chosen, points = point_of(model, candidate.plan, candidate.memory, None), []
+        floor = min(smallest.value, candidate.plan.value) - noise(smallest)
+        others = spaced([one for one in allowed if one.value < floor and one.size < chosen.states])
+        if allowed[-1].size > chosen.states and allowed[-1].value > chosen.value + noise(smallest):
             others.append(allowed[-1])
         with suppress(OutOfTime):
             for one in others:
@@ -239,4 +287,9 @@ class _Search:
                 points.append(point_of(model, one, memory_of(one, deadline), deadline))
         if allowed[0].size > 1 and not deadline.passed:
             points.append(forgetful(model))
-        return rising(points)
+        if smallest.size < chosen.states:
+            self.notes.append(
+                f"A plan of this value needs only {smallest.size:,} of the states. "
+                "The others are there for Q-learning."
+            )
+        return chosen, points

@@ -1,7 +1,7 @@
 """Plain Q-learning on a discovered map, from nothing, with settings that suit such maps.
 
-The learner sees only states, actions and rewards. The model serves to sample from, and to judge
-each finished attempt.
+The learner sees only states, actions and rewards, and its table starts as one constant. The model
+serves to sample from, and to judge each finished run.
 """
 
 import math
@@ -17,42 +17,54 @@ from nonmarkov.processes.model import Model
 from nonmarkov.states.maps import BoundMap
 
 MOST_STEPS = 200_000_000
-_FEWEST_STEPS = 200_000
+_FEWEST_STEPS = 1_000_000
 _STEPS_PER_PAIR_AND_HORIZON = 500
-_LONGEST_HORIZON = 100
-_GROWTH = 3
+_SHORT_HORIZON = 100
+_GROWTH = 4
 _CLOSE = 0.002
+_RUN_SEEDS = 1 << 32
 
 
 class Style(NamedTuple):
-    horizon: float
-    """The longest horizon, 1 / (1 - gamma), to learn with. A shorter one is less noisy."""
-    exploration: tuple[float, float]
-    haste: float
+    """Averaging is left off: it mixes tables from times when the states meant different things."""
+
+    exploration: tuple[float, float] = (0.4, 0.1)
+    optimism: float = 0.0
+    """The table's first value, in units of the largest reward."""
+    haste: float = 1.0
     """How much faster than by default the step size falls."""
+    horizon: float = _SHORT_HORIZON
+    """The longest horizon, 1 / (1 - gamma), to learn with. A shorter one is less noisy."""
 
 
-STYLES = (
-    Style(100, (0.4, 0.1), 2),
-    Style(math.inf, (0.5, 0.1), 1),
-)
+USUAL = Style()
+HOPEFUL = Style(exploration=(0.1, 0.02), optimism=3.0)
+"""For rewards at the end of a long sequence of right actions."""
+STEADY = Style(haste=4.0)
+"""For small differences between actions, under much noise."""
+FARSIGHTED = Style(horizon=math.inf)
 
 
 def attempt(model: Model, state_map: BoundMap, steps: int, seed: int, style: Style) -> Learning:
-    """One run of Q-learning from a table of zeros."""
-    if model.gamma < 1 and 1 - 1 / style.horizon < model.gamma:
+    """One run of Q-learning. With gamma = 1 episodes end, so the horizon is left alone."""
+    if 1 - 1 / style.horizon < model.gamma < 1:
         model = model.with_gamma(1 - 1 / style.horizon)
-    step_size = StepSize(style.haste * (1 - model.gamma) or None)
     return q_learn(
-        model, state_map, steps, seed=seed, step_size=step_size, exploration=style.exploration
+        model,
+        state_map,
+        steps,
+        seed=seed,
+        step_size=StepSize(style.haste * (1 - model.gamma) or None),
+        exploration=style.exploration,
+        initial=style.optimism * max(float(model.rewards.max()), 0.0),
     )
 
 
-def first_steps(model: Model, state_map: BoundMap) -> int:
+def usual_steps(model: Model, state_map: BoundMap) -> int:
     """What is often enough to learn on a map of this size."""
-    horizon = 1 / max(1 - model.gamma, 1 / _LONGEST_HORIZON)
-    pairs = state_map.size * model.n_actions
-    return min(max(int(_STEPS_PER_PAIR_AND_HORIZON * pairs * horizon), _FEWEST_STEPS), MOST_STEPS)
+    horizon = 1 / max(1 - model.gamma, 1 / _SHORT_HORIZON)
+    steps = int(_STEPS_PER_PAIR_AND_HORIZON * state_map.size * model.n_actions * horizon)
+    return min(max(steps, _FEWEST_STEPS), MOST_STEPS // 8)
 
 
 def learn_on(
@@ -64,32 +76,44 @@ def learn_on(
 ) -> Learning:
     """Learns on `state_map` within `steps` in all, which is at most 2e8 by default.
 
-    With a `target` value, it starts afresh with longer runs until the agent's exact value is
-    within 0.2% of that, and returns the best run. `Learning.steps` counts every run.
+    With a `target` value, it starts afresh with other settings and longer runs until the agent's
+    exact value is within 0.2% of that, and returns the best run. `Learning.steps` counts them all.
     """
-    seed, length = whole_number("seed", seed, least=0), first_steps(model, state_map)
+    seed, length = whole_number("seed", seed, least=0), usual_steps(model, state_map)
     if target is None or not math.isfinite(target):
-        return attempt(
-            model, state_map, _GROWTH * length if steps is None else steps, seed, STYLES[0]
-        )
+        return attempt(model, state_map, _GROWTH * length if steps is None else steps, seed, USUAL)
     budget = MOST_STEPS if steps is None else whole_number("steps", steps, most=2**53)
-    best, best_value, used, tries = None, -math.inf, 0, 0
+    styles = [USUAL, HOPEFUL, STEADY, *[FARSIGHTED] * (1 - 1 / _SHORT_HORIZON < model.gamma < 1)]
+    values, waiting = dict.fromkeys(styles, -math.inf), list(styles)
+    best, used, runs = None, 0, 0
     while used < budget:
-        if budget - used < 2 * length:
-            length = budget - used
+        if not waiting:
+            waiting, length = sorted(styles, key=lambda style: -values[style]), _GROWTH * length
+        style, left = waiting.pop(0), budget - used
         try:
             run = attempt(
-                model, state_map, length, seed + (tries << 32), STYLES[tries % len(STYLES)]
+                model,
+                state_map,
+                left if left < 1.5 * length else length,
+                seed + runs * _RUN_SEEDS,
+                style,
             )
         except Interrupted as stopped:
             run = cast("Learning", stopped.result)
             raise Interrupted(replace(best or run, steps=used + run.steps)) from None
-        used, tries, length = used + run.steps, tries + 1, length * _GROWTH
-        evaluation = exact_evaluation(model, run.agent)
-        value = math.inf if evaluation is None else evaluation.value
-        if best is None or value > best_value:
-            best, best_value = run, value
+        used, runs, value = used + run.steps, runs + 1, _value(model, run)
+        if best is None or value > max(values.values()):
+            best = run
+        values[style] = max(values[style], value)
         if value >= target - _CLOSE * abs(target):
             break
     assert best is not None
     return replace(best, steps=used)
+
+
+def _value(model: Model, run: Learning) -> float:
+    """Infinite if the agent is too large to evaluate, as more runs could not be told apart."""
+    evaluation = exact_evaluation(model, run.agent)
+    if evaluation is None:
+        return math.inf
+    return -math.inf if math.isnan(evaluation.value) else evaluation.value

@@ -82,22 +82,22 @@ def _walks(
     for _ in range(depth - 1):
         actions = controller.actions[controller.menu.best(beliefs)][walkers]
         strays = random.random(len(walkers)) < _EXPLORATION
-        actions[strays] = _draw(layout.allowed[beliefs.blocks[walkers[strays]]], random)
+        actions[strays] = drawn(layout.allowed[beliefs.blocks[walkers[strays]]], random)
         chances = beliefs.chances(walkers, actions)
         going = chances.any(axis=1)
         if not going.any():
             break
-        steps = np.column_stack([walkers, actions, _draw(chances, random)])[going]
+        steps = np.column_stack([walkers, actions, drawn(chances, random)])[going]
         steps, walkers = np.unique(steps, axis=0, return_inverse=True)
         beliefs, weights = beliefs.successors(*steps.T), weights[steps[:, 0]]
         levels.append((beliefs, weights))
     return levels
 
 
-def _draw(chances: Floats | Bools, random: np.random.Generator) -> Ints:
+def drawn(chances: Floats | Bools, random: np.random.Generator) -> Ints:
     totals = chances.cumsum(axis=1)
-    drawn: Ints = (totals > random.random((len(totals), 1)) * totals[:, -1:]).argmax(axis=1)
-    return drawn
+    columns: Ints = (totals > random.random((len(totals), 1)) * totals[:, -1:]).argmax(axis=1)
+    return columns
 
 
 def _adopted(

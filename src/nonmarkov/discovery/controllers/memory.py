@@ -1,9 +1,5 @@
 """From a controller to a state map, which needs an edge for every action, planned or not.
 
-Q-learning credits an action with the mean value of the state that it leads to. If that state is
-usually entered with better beliefs, the action is flattered, and Q-learning may prefer it to a
-better one. So an edge leads to a state whose belief is near and whose value does not flatter.
-
 Where no state fits, one is split. A copy has the same action and the same future as its original,
 so splitting never changes what the plan does or earns.
 """
@@ -11,21 +7,22 @@ so splitting never changes what the plan does or earns.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from nonmarkov.agents.agent import Agent
 from nonmarkov.arrays import Bools, Floats, Ints
-from nonmarkov.discovery.controllers.beliefs import Beliefs, Menu, dots
+from nonmarkov.discovery.controllers.beliefs import Beliefs, dots
 from nonmarkov.discovery.controllers.chain import visits_of
 from nonmarkov.discovery.controllers.controller import Controller
+from nonmarkov.discovery.controllers.fitting import ANY, Fitter
+from nonmarkov.processes.chains import resolve
 from nonmarkov.processes.process import Interface
 from nonmarkov.progress import Deadline
 from nonmarkov.states.automata import Automaton
 
-_FLATTERY = 5.0
-"""How much worse it is for a state to overstate a belief's value than to lose as much."""
 _EXPLORATION = 0.1
 _ROUGH = 1e-3
-_FITS = 1e-4
+_MARGIN = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,10 +82,10 @@ def completed(plan: Controller, deadline: Deadline, originals: Ints | None = Non
     edges, misfits, q = memory.edges, memory.misfits, memory.q
     owners, actions = np.nonzero(layout.allowed[plan.blocks])
     chances, ahead = beliefs.chances(owners, actions), np.zeros(len(owners))
-    fitter = _Fitter(plan, originals)
+    fitter = Fitter(plan, originals, plan.worth)
     for pairs, slots, after in beliefs.branches(owners, actions, chances, 3 * len(plan), deadline):
         nodes, taken, chance = owners[pairs], actions[pairs], chances[pairs, slots]
-        required = np.where(taken == plan.actions[nodes], originals[plan.edges[nodes, slots]], -1)
+        required = np.where(taken == plan.actions[nodes], originals[plan.edges[nodes, slots]], ANY)
         targets, misfit = fitter.fit(after, required)
         edges[nodes, taken, slots], misfits[nodes, taken, slots] = targets, chance * misfit
         np.add.at(ahead, pairs, chance * dots(after.rows, plan.values[targets]))
@@ -97,11 +94,11 @@ def completed(plan: Controller, deadline: Deadline, originals: Ints | None = Non
     return Memory(plan, originals, edges, q, misfits, memory.used)
 
 
-def explored(memory: Memory, deadline: Deadline) -> Memory:
+def explored(memory: Memory, deadline: Deadline, exploration: float = _EXPLORATION) -> Memory:
     """With the beliefs of an agent that explores, and a state for every node that it reaches."""
     plan, layout = memory.plan, memory.plan.layout
     actions = np.tile(np.arange(memory.q.shape[1]), (len(plan), 1))
-    moves = (actions, max(np.sqrt(layout.gamma), 0.9) * _habits(plan), memory.edges)
+    moves = (actions, max(np.sqrt(layout.gamma), 0.9) * _habits(plan, exploration), memory.edges)
     guess = plan.beliefs.rows * plan.mass[:, None]
     visits = visits_of(layout, plan.blocks, moves, plan.start, guess, _ROUGH, deadline)
     mass = visits.sum(axis=1)
@@ -110,12 +107,50 @@ def explored(memory: Memory, deadline: Deadline) -> Memory:
     return replace(memory, plan=plan, used=memory.used | (mass > 0))
 
 
+def guarded(memory: Memory, deadline: Deadline) -> Memory | None:
+    """Lowers the targets of the actions that would tempt Q-learning. None if there are none.
+
+    The plan is a limit of Q-learning if it is optimal in the surrogate MDP, where each state holds
+    the mean of its beliefs. `memory` must have just been `explored`.
+    """
+    plan, layout = memory.plan, memory.plan.layout
+    beliefs, planned = plan.beliefs, memory.q[plan.nodes, plan.actions]
+    owners, actions = np.nonzero(layout.allowed[plan.blocks])
+    chances, targets = beliefs.chances(owners, actions), memory.edges[owners, actions]
+    offsets = np.arange(len(owners) + 1) * chances.shape[1]
+    flows = (layout.gamma * chances.ravel(), targets.ravel(), offsets)
+    moves = sparse.csr_array(flows, shape=(len(owners), len(plan)))
+    rewards, own = beliefs.rewards(owners, actions), np.flatnonzero(actions == plan.actions[owners])
+    claims = resolve(moves[own], rewards[own])
+
+    fitter, regrets = (
+        Fitter(plan, memory.originals, claims),
+        planned[owners] - memory.q[owners, actions],
+    )
+    margins = np.minimum(regrets / 2, _MARGIN * fitter.unit)
+    excess = rewards + moves @ claims - claims[owners] + margins
+    tempting = (excess > 1e-4 * fitter.unit) & (regrets > 0) & memory.used[owners]
+    if not tempting.any():
+        return None
+    edges, q = memory.edges.copy(), memory.q.copy()
+    chances *= tempting[:, None]
+    for pairs, slots, after in beliefs.branches(owners, actions, chances, 3 * len(plan), deadline):
+        old = targets[pairs, slots]
+        ceilings = claims[old] - 1.5 * excess[pairs]
+        new = fitter.fit(after, np.full(len(pairs), ANY), ceilings)[0]
+        new = np.where(claims[new] < claims[old], new, old)
+        edges[owners[pairs], actions[pairs], slots] = new
+        change = chances[pairs, slots] * dots(after.rows, plan.values[new] - plan.values[old])
+        np.add.at(q, (owners[pairs], actions[pairs]), layout.gamma * change)
+    return None if np.array_equal(edges, memory.edges) else replace(memory, edges=edges, q=q)
+
+
 def split(memory: Memory, count: int, deadline: Deadline) -> Memory | None:
     """With up to `count` more states, for the beliefs that fit worst. None if all fit."""
     plan = memory.plan
-    needs = (plan.mass[:, None] * _habits(plan))[..., None] * memory.misfits
+    needs = (plan.mass[:, None] * _habits(plan, _EXPLORATION))[..., None] * memory.misfits
     worst = np.argsort(-needs, axis=None, kind="stable")[: min(4 * count, np.count_nonzero(needs))]
-    if not len(worst):
+    if not len(worst) or count < 1:
         return None
     nodes, actions, slots = np.unravel_index(worst, needs.shape)
     beliefs = plan.beliefs.successors(nodes, actions, slots)
@@ -132,43 +167,9 @@ def split(memory: Memory, count: int, deadline: Deadline) -> Memory | None:
     return memory
 
 
-def _habits(plan: Controller) -> Floats:
+def _habits(plan: Controller, exploration: float) -> Floats:
     """The chance that an exploring agent takes each action, [node, action]."""
     allowed = plan.layout.allowed[plan.blocks]
-    chances: Floats = _EXPLORATION * allowed / allowed.sum(axis=1, keepdims=True)
-    chances[plan.nodes, plan.actions] += 1 - _EXPLORATION
+    chances: Floats = exploration * allowed / allowed.sum(axis=1, keepdims=True)
+    chances[plan.nodes, plan.actions] += 1 - exploration
     return chances
-
-
-class _Fitter:
-    """Weighs the Hellinger distance between beliefs against values, in units of their spread."""
-
-    def __init__(self, plan: Controller, originals: Ints) -> None:
-        self._plan, self._originals = plan, originals
-        self._roots = Menu(plan.layout, plan.blocks, np.sqrt(plan.beliefs.rows))
-        self._mean = np.average(plan.worth, weights=plan.mass)
-        spread = np.sqrt(np.average((plan.worth - self._mean) ** 2, weights=plan.mass))
-        self._unit = max(float(spread), 1e-3 * float(np.ptp(plan.worth)), 1e-20)
-
-    def fit(self, beliefs: Beliefs, required: Ints) -> tuple[Ints, Floats]:
-        """The best node for each belief, among copies of `required` unless that is -1."""
-        plan, roots = self._plan, replace(beliefs, rows=np.sqrt(beliefs.rows))
-        tops = (dots(beliefs.rows, plan.menu.tops[beliefs.blocks]) - self._mean).astype(np.float32)
-        nearest = 1 - dots(roots.rows, self._roots.tops[beliefs.blocks])
-        claims = (plan.worth - self._mean).astype(np.float32)
-        targets, misfits = np.zeros(len(beliefs), dtype=np.int64), np.zeros(len(beliefs))
-        for (own, nodes, values), (_, _, overlaps) in zip(
-            plan.menu.scores(beliefs), self._roots.scores(roots), strict=True
-        ):
-            flattery = claims[nodes] - values - tops[own, None]
-            costs = _FLATTERY * np.maximum(flattery, 0) + values.max(axis=1, keepdims=True) - values
-            bound = required[own] >= 0
-            is_copy = self._originals[nodes] == required[own[bound], None]
-            costs[bound] = np.where(is_copy, np.abs(flattery[bound]), np.inf)
-            costs = costs / self._unit - overlaps
-            best = costs.argmin(axis=1)
-            targets[own], misfits[own] = (
-                nodes[best],
-                costs[np.arange(len(own)), best] + nearest[own],
-            )
-        return targets, np.where(misfits > _FITS, misfits, 0.0)

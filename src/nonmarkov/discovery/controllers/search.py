@@ -1,5 +1,6 @@
 """The stages of the search. Each yields controllers as it finds them, so it can be cut short."""
 
+import math
 from collections.abc import Iterator
 from itertools import cycle
 
@@ -20,22 +21,32 @@ def growth(
     controller: Controller,
     most: int,
     tolerance: float,
+    pace: float,
     random: np.random.Generator,
     deadline: Deadline,
 ) -> Iterator[Controller]:
-    """Better controllers of up to about `most` nodes, until several rounds gain next to nothing."""
-    history = [controller.value]
+    """Better controllers of up to about `most` nodes, until several rounds gain next to nothing.
+
+    It keeps to a size at which a round takes `pace` seconds, trading the least useful nodes for new
+    ones. That leaves time to finish the controller.
+    """
+    records = [controller.value]
     for depth in cycle(_DEPTHS):
-        before = controller
+        before, began = controller, deadline.elapsed
         yield (controller := improved(controller, deadline))
-        if (room := min(most - controller.size, controller.size // 3 + 16)) > 0:
-            trials = (len(controller) + _FEWEST_TRIALS) // depth
-            yield (controller := grown(controller, trials, depth, room, random, deadline))
-        history.append(controller.value)
-        if len(history) > _PATIENCE and controller.value - history[-1 - _PATIENCE] < tolerance / 4:
+        room = max(min(most - controller.size, controller.size // 3 + 16), 1)
+        trials = (len(controller) + _FEWEST_TRIALS) // depth
+        yield (controller := grown(controller, trials, depth, room, random, deadline))
+        records.append(max(records[-1], controller.value))
+        if len(records) > _PATIENCE and records[-1] - records[-1 - _PATIENCE] < tolerance / 4:
             return
-        if controller.value > before.value:
-            controller = pruned(controller, (controller.value - before.value) / 10, deadline)
+        if (taken := deadline.elapsed - began) > pace:
+            most = max(int(controller.size * math.sqrt(pace / taken)), 3 * most // 4, 4)
+            most = min(most, controller.size)
+        surplus = controller.size - 4 * most // 5
+        if surplus > 0 or controller.value > before.value:
+            allowance = max(controller.value - before.value, 0) / 10
+            yield (controller := pruned(controller, surplus, allowance, deadline))
 
 
 def descent(controller: Controller, landing: int, deadline: Deadline) -> Iterator[Controller]:

@@ -5,15 +5,19 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from nonmarkov.agents.merging import IMPOSSIBLE, merged
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.discovery.controllers.beliefs import Beliefs, back_up
+from nonmarkov.discovery.controllers.beliefs import Beliefs, back_up, check
 from nonmarkov.discovery.controllers.controller import Controller, opening
+from nonmarkov.discovery.controllers.growing import drawn
 from nonmarkov.discovery.controllers.layout import Layout, uniform_beliefs
 from nonmarkov.planning.pomdp import AlphaVectors
 from nonmarkov.progress import Deadline
 
-_REFITS = 5
+_REFITS = 3
 _CLOSE = 1e-3
+_FADED = 0.02
+_IDLE_STEPS = 20
 _WITNESS_SHARE = 1e-3
 
 
@@ -30,8 +34,8 @@ def blind(layout: Layout, deadline: Deadline | None) -> Controller:
     return replace(first, start=int(first.menu.best(opening(layout))[0]))
 
 
-def from_vectors(
-    base: Controller, vectors: AlphaVectors, most: int, deadline: Deadline
+def from_pool(
+    pool: Controller, most: int, random: np.random.Generator, deadline: Deadline
 ) -> Controller:
     """A node for each of the `most` vectors that acting on them would use first and most.
 
@@ -39,22 +43,23 @@ def from_vectors(
     controller would be worth what the vectors promise. But the edges decide the beliefs, so the two
     are fitted to each other in turn.
     """
-    pool, best = _pool(base, vectors), None
+    best = None
     promised = float(pool.values[pool.start] @ pool.layout.start)
-    visits = np.zeros(pool.values.shape)
+    visits = _simulated(pool, most // 4 + 1, random, deadline)
     for _ in range(_REFITS):
         kept, current = _wired(pool, visits, most, deadline)
         current = current.visited(deadline)
         visits[kept] += current.beliefs.rows * current.mass[:, None]
-        if best is None or current.value > best.value:
-            best = current
+        if best is not None and current.value <= best.value:
+            break
+        best = current
         if best.value >= promised - _CLOSE * abs(promised):
             break
     assert best is not None
     return best.tidied().valued(deadline)
 
 
-def _pool(base: Controller, vectors: AlphaVectors) -> Controller:
+def pooled(base: Controller, vectors: AlphaVectors) -> Controller:
     """`base`, and a node without edges for each vector, in the block of its witness."""
     layout, witnesses = base.layout, vectors.witnesses
     n_states = vectors.values.shape[1]
@@ -82,6 +87,26 @@ def _pool(base: Controller, vectors: AlphaVectors) -> Controller:
     return replace(pool.extended(first, actions, edges), start=len(pool))
 
 
+def _simulated(
+    pool: Controller, walkers: int, random: np.random.Generator, deadline: Deadline
+) -> Floats:
+    """Estimates the visits to each (vector, hidden state) by an agent that tracks its belief."""
+    visits, weights = np.zeros(pool.values.shape), np.full(walkers, 1 / walkers)
+    beliefs = opening(pool.layout)[np.zeros(walkers, dtype=np.int64)]
+    idle = 0
+    while weights.sum() > _FADED and idle < _IDLE_STEPS:
+        check(deadline)
+        nodes, owners = pool.menu.best(beliefs), np.arange(len(beliefs))
+        met = np.unique(nodes)
+        idle = idle + 1 if visits[met].any(axis=1).all() else 0
+        visits[met] += _summed(nodes, weights, beliefs.rows)
+        chances = beliefs.chances(owners, actions := pool.actions[nodes])
+        going = np.flatnonzero(chances.any(axis=1))
+        weights = (pool.layout.gamma * weights * chances.sum(axis=1))[going]
+        beliefs = beliefs.successors(going, actions[going], drawn(chances[going], random))
+    return visits
+
+
 def _wired(
     pool: Controller, visits: Floats, most: int, deadline: Deadline
 ) -> tuple[Ints, Controller]:
@@ -91,8 +116,9 @@ def _wired(
     """
     layout, edges, met = pool.layout, pool.edges.copy(), []
     rows, arrived = pool.beliefs.rows.copy(), np.zeros(visits.shape)
-    beliefs, mass = Beliefs(layout, pool.blocks, rows), np.zeros(len(pool))
-    arrived[pool.start], mass[pool.start], is_wired = layout.start, 1.0, mass > 0
+    beliefs, mass = Beliefs(layout, pool.blocks, rows), visits.sum(axis=1)
+    is_wired = np.zeros(len(pool), dtype=np.bool_)
+    arrived[pool.start], mass[pool.start] = layout.start, 1 + mass.max()
     while (room := most - is_wired.sum()) > 0 and len(waiting := np.flatnonzero(mass * ~is_wired)):
         count = min(room, 16 + is_wired.sum() // 8)
         batch = waiting[np.argsort(-mass[waiting], kind="stable")[:count]]
@@ -121,42 +147,34 @@ def _summed(labels: Ints, weights: Floats, rows: Floats) -> Floats:
     return sums
 
 
-def moved_to(controller: Controller, base: Controller, deadline: Deadline) -> Controller:
-    """The same policy on the coarser blocks of `base`, where its nodes can merge."""
-    old, new = controller.layout, base.layout
-    reached = np.flatnonzero(controller.mass)
-    places = np.zeros(len(new.block_of), dtype=np.int64)
-    places[new.members] = np.arange(len(new.members)) - new.firsts[new.block_of[new.members]]
-    blocks = np.full(len(reached), new.start_block)
-    rows = np.tile(new.start, (len(reached), 1))
-    for i, node in enumerate(reached):
-        block = controller.blocks[node]
-        states = old.members[old.firsts[block] : old.firsts[block + 1]]
-        if new.block_of[states[0]] >= 0:  # or else it is the start's own state
-            blocks[i], rows[i] = new.block_of[states[0]], 0
-            rows[i, places[states]] = controller.beliefs.rows[node, : len(states)]
+def folded(
+    controller: Controller, base: Controller, most: int, deadline: Deadline
+) -> Controller | None:
+    """The same policy on the coarser blocks of `base`, or None if that takes over `most` nodes.
 
-    actions, sights = controller.actions[reached], new.branches[blocks, controller.actions[reached]]
-    number = np.full(len(controller), -1)
-    number[reached] = len(base) + np.arange(len(reached))
-    targets = by_observation(controller, reached, number[controller.edges[reached]])
-    edges = np.take_along_axis(targets, new.sight_observations[sights], axis=1)
-    merged = Controller(
-        base.beliefs + Beliefs(new, blocks, rows),
-        np.append(base.actions, actions),
-        np.vstack([base.edges, np.where(edges < 0, base.menu.default[sights], edges)]),
-        int(number[controller.start]),
-        np.vstack([base.values, np.zeros(rows.shape)]),
-        np.append(0 * base.mass, controller.mass[reached]),
+    Nodes merge wherever no possible history tells them apart. `controller` must be tidy.
+    """
+    old, new, size = controller.layout, base.layout, controller.size
+    nodes, slots = np.nonzero((controller.traffic > 0) & (controller.edges < size))
+    sights = old.branches[controller.blocks[nodes], controller.actions[nodes], slots]
+    successors = np.full((size, new.sight_observations.max() + 1), IMPOSSIBLE)
+    successors[nodes, old.sight_observations[sights]] = controller.edges[nodes, slots]
+    blocks = new.block_of[old.members[old.firsts[controller.blocks[:size]]]]
+    blocks[0], n_actions = new.start_block, new.allowed.shape[1]
+    labels, successors = merged(blocks * n_actions + controller.actions[:size], successors)
+    if len(labels) > most:
+        return None
+
+    blocks, actions = np.divmod(labels, n_actions)
+    sights, rows = new.branches[blocks, actions], uniform_beliefs(new)[blocks]
+    edges = np.take_along_axis(successors, new.sight_observations[sights], axis=1)
+    edges = np.where(edges == IMPOSSIBLE, len(labels) + base.menu.default[sights], edges)
+    joined = Controller(
+        Beliefs(new, blocks, rows) + base.beliefs,
+        np.append(actions, base.actions),
+        np.vstack([edges, len(labels) + base.edges]),
+        0,
+        np.vstack([0 * rows, base.values]),
+        np.zeros(len(labels) + len(base)),
     )
-    return merged.valued(deadline).settled(deadline)
-
-
-def by_observation(controller: Controller, nodes: Ints, targets: Ints | Floats) -> Ints:
-    """`targets`, [node, slot], as [node, observation], with -1 where there is no branch."""
-    layout = controller.layout
-    sights = controller.beliefs.sights(nodes, controller.actions[nodes])
-    table = np.full((len(nodes), layout.sight_observations.max() + 1), -1)
-    owners, slots = np.nonzero(sights >= 0)
-    table[owners, layout.sight_observations[sights[owners, slots]]] = targets[owners, slots]
-    return table
+    return joined.valued(deadline).settled(deadline)

@@ -17,14 +17,15 @@ _FEW = 16
 _POLISHES = 4
 
 
-def pruned(controller: Controller, allowance: float, deadline: Deadline) -> Controller:
-    """Without the least useful nodes, if many can go for a loss of about `allowance`."""
+def pruned(controller: Controller, least: int, allowance: float, deadline: Deadline) -> Controller:
+    """Drops the cheapest nodes: `least` of them, or more for a loss of about `allowance`."""
     nodes, losses, _ = _cheapest(controller, deadline)
-    count = np.searchsorted(losses.cumsum(), allowance)
-    if count <= controller.size // 10:
-        return controller
-    smaller = _without(controller, nodes[:count], -np.inf, deadline)
-    return smaller if smaller.value > controller.value - 4 * allowance else controller
+    count = int(np.searchsorted(losses.cumsum(), allowance))
+    if count > max(least, controller.size // 10):
+        smaller = _without(controller, nodes[:count], -np.inf, deadline)
+        if smaller.value > controller.value - 4 * allowance:
+            return smaller
+    return _without(controller, nodes[:least], -np.inf, deadline) if least > 0 else controller
 
 
 def trimmed(controller: Controller, floor: float, deadline: Deadline) -> Iterator[Controller]:
