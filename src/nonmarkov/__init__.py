@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from nonmarkov import codes as codes
     from nonmarkov import problems as problems
     from nonmarkov import states as states
+    from nonmarkov import wrappers as wrappers
     from nonmarkov.agents.agent import Agent as Agent
     from nonmarkov.api.aggregating import aggregate as aggregate
     from nonmarkov.api.checking import check as check
@@ -52,6 +53,7 @@ _HOMES = {
     "state_process": "api.inspecting",
     "sequentialize": "api.sequentializing",
     "states": "states",
+    "wrappers": "wrappers",
     "write_pomdp": "sources.pomdp",
 }
 __all__ = list(_HOMES)

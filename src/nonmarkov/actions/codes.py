@@ -111,6 +111,11 @@ class Code(ABC):
         actions = map(self.actions.value, range(self.actions.size))
         return np.array([number_of(self.encode(action), self.base) for action in actions])
 
+    @cached_property
+    def words(self) -> Ints:
+        """`word_table`, kept."""
+        return self.word_table()
+
     def action_table(self) -> Ints:
         """The index of the action that each word decodes to. For small, finite spaces."""
         self.require_tabulable(count := self.base**self.digits)
@@ -237,6 +242,14 @@ class Positional(Code):
             else:
                 numbers[index] = min(rank, factor.count - 1)
         return self.actions.assemble(iter(numbers))
+
+    def values_of(self, ranks: Sequence[int]) -> tuple[Any, ...]:
+        """The values of the first fields to be decided."""
+        fields = (self.actions.fields[index] for index in self.order)
+        return tuple(
+            field.start + rank if isinstance(field, Finite) else _level(field, rank, factor.count)
+            for rank, field, factor in zip(ranks, fields, self.factors, strict=False)
+        )
 
     def allowed(self, prefix: Sequence[int]) -> tuple[bool, ...]:
         prefix = self.checked(prefix, whole=False)

@@ -58,7 +58,7 @@ class Sequential(Process):
     def lift_q(self, q: Any) -> Floats:
         """From the values of each digit, under any policy, to those of whole actions."""
         leaves = self._levels("q", q)[-1]
-        return leaves.reshape(len(leaves), -1)[:, self.code.word_table()]
+        return leaves.reshape(len(leaves), -1)[:, self.code.words]
 
     def lower_policy(self, policy: Any) -> Any:
         """A digit policy that takes each action as often as `policy` does, and never padding.
@@ -70,7 +70,7 @@ class Sequential(Process):
             return lambda history: self._digit_chances(policy, history)
         by_action = _chances(self._by_action("the policy", policy))
         leaves = np.zeros((len(by_action), self.code.base**self.digits))
-        leaves[:, self.code.word_table()] = by_action
+        leaves[:, self.code.words] = by_action
         mass = fold(leaves, self.code, lambda level: level.sum(axis=-1))
         real = fold(real_words(self.code)[None], self.code, lambda level: level.any(axis=-1))
         real |= ~real.any(axis=1, keepdims=True)
@@ -201,7 +201,7 @@ def shared_fields(original: Process, filler: Filler, masks_padding: bool) -> dic
 
 def real_words(code: Code) -> Bools:
     real = np.zeros(code.base**code.digits, dtype=np.bool_)
-    real[code.word_table()] = True
+    real[code.words] = True
     return real
 
 

@@ -7,9 +7,11 @@ from nonmarkov.actions.fillers import Filler
 from nonmarkov.actions.logs import sequential_log
 from nonmarkov.actions.models import sequential_model
 from nonmarkov.actions.sequential import Sequential
+from nonmarkov.actions.simulators import sequential_simulator
 from nonmarkov.errors import InputError, suggestion
 from nonmarkov.processes.log import Log
 from nonmarkov.processes.model import Model
+from nonmarkov.processes.simulator import Simulator
 from nonmarkov.sources.load import load
 
 _PADDINGS = ("duplicate", "mask")
@@ -48,4 +50,5 @@ def sequentialize(
         return sequential_model(original, shown, masks_padding=padding == "mask")
     if isinstance(original, Log):
         return sequential_log(original, shown, masks_padding=padding == "mask")
-    raise InputError("a simulator cannot be sequentialized yet")
+    assert isinstance(original, Simulator)
+    return sequential_simulator(original, shown, masks_padding=padding != "duplicate")

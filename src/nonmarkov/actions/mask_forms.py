@@ -1,0 +1,68 @@
+"""Reads an action mask in any of the forms that environments give.
+
+A mask is a flag for each action, or flags for each field: end to end, in a list, or nested like
+the action. None allows all. Where the first two have the same length, it is read as the first.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nonmarkov.arrays import Bools
+from nonmarkov.errors import InputError
+from nonmarkov.processes.spaces import Array, Finite, Group, Space
+
+FieldMasks = list[Bools | None]
+
+
+def flags_of(mask: Any, count: int) -> Bools | None:
+    if mask is None:
+        return None
+    if _is_nested(mask) or (flags := np.ravel(mask)).shape != (count,):
+        raise InputError(f"the action mask {mask!r} needs {count:,} flags")
+    if flags.dtype != np.bool_ and not ((flags == 0) | (flags == 1)).all():
+        raise InputError(f"the action mask {mask!r} must hold only true and false, or 1 and 0")
+    return flags.astype(np.bool_)
+
+
+def _is_nested(mask: Any) -> bool:
+    if isinstance(mask, tuple | list):
+        return any(item is None or np.iterable(item) for item in mask)
+    return isinstance(mask, Mapping) or (isinstance(mask, np.ndarray) and mask.dtype == object)
+
+
+def read_mask(actions: Space, mask: Any) -> tuple[Bools | None, FieldMasks]:
+    """Flags for whole actions, or else for each field."""
+    is_flat = mask is not None and not _is_nested(mask) and actions.is_finite
+    is_by_row = is_flat and np.ndim(mask) == 2 and len(mask) == len(actions.fields) > 1
+    is_by_row = is_by_row and all(size == np.shape(mask)[1] for size in actions.sizes)
+    if is_flat and not is_by_row and len(actions.fields) > 1 and np.size(mask) == actions.size:
+        return flags_of(mask, actions.size), [None] * len(actions.fields)
+    return None, _by_field(actions, mask)
+
+
+def _by_field(space: Space, mask: Any) -> FieldMasks:
+    if mask is None:
+        return [None] * len(space.fields)
+    if not _is_nested(mask):
+        if not space.is_finite:
+            raise InputError(f"the mask of a continuous action must be None, not {mask!r}")
+        flags = flags_of(mask, sum(space.sizes))
+        assert flags is not None
+        return list(np.split(flags, np.cumsum(space.sizes[:-1])))
+    if isinstance(mask, Mapping):
+        if not isinstance(space, Group) or not set(mask) <= set(space.keys or ()):
+            raise InputError(f"the action mask has the keys {list(mask)}, and the action has not")
+        mask = [mask.get(key) for key in space.keys or ()]
+    parts: Sequence[Space] = space.fields
+    if isinstance(space, Group) and len(mask) == len(space.parts):
+        parts = space.parts
+    elif isinstance(space, Array) and len(space.shape) > 1 and len(mask) == space.shape[0]:
+        width, shape = len(space.fields) // len(mask), space.shape[1:]
+        rows = (space.fields[at * width : (at + 1) * width] for at in range(len(mask)))
+        parts = [Array(row, shape, space.dtype) for row in rows]
+    if len(mask) != len(parts):
+        wanted = f"{space.count:,} flags" if isinstance(space, Finite) else f"{len(parts)} parts"
+        raise InputError(f"the action mask {mask!r} needs {wanted}")
+    return [flags for pair in zip(parts, mask, strict=True) for flags in _by_field(*pair)]
