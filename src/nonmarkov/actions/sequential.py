@@ -78,7 +78,11 @@ class Sequential(Process):
         return mass / mass.sum(axis=1, keepdims=True)
 
     def lift_policy(self, policy: Any) -> Any:
-        """Equation 15: the product of the digits' probabilities, summed over duplicates."""
+        """Equation 15: the product of the digits' probabilities, summed over duplicates.
+
+        A function is asked only about histories without padding, so Lemma 4.5 holds if it never
+        takes padding, or does not recall which duplicate it took.
+        """
         if callable(policy):
             return lambda history: self._action_chances(policy, history)
         first, *later = map(_chances, self._levels("the policy", policy))
