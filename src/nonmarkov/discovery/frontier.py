@@ -1,59 +1,56 @@
-"""The best controller of each size, and the frontier of agents that they make."""
+"""Turns what a search on a POMDP has found into agents with exact values."""
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 
 from nonmarkov.agents.agent import Agent
 from nonmarkov.agents.evaluation import exact_evaluation
-from nonmarkov.discovery.controllers.beliefs import OutOfTime
+from nonmarkov.discovery.archive import Archive
+from nonmarkov.discovery.controllers.beliefs import OutOfTime, check
 from nonmarkov.discovery.controllers.controller import Controller
 from nonmarkov.discovery.controllers.growing import noise
 from nonmarkov.discovery.controllers.memory import Memory, bare, completed
+from nonmarkov.discovery.learnable import Candidate
 from nonmarkov.discovery.result import FrontierPoint
 from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline
 from nonmarkov.states.automata import Automaton
 
-_EXACT = 1e-10
+_EXACT = 1e-11
 _SPACING = 1.25
 _FEW = 16
 
 
-class Archive:
-    """Keeps the controllers that no smaller one matches, with gaps between the large sizes."""
+def frontier_of(
+    model: Model, archive: Archive, candidate: Candidate | None, deadline: Deadline
+) -> tuple[FrontierPoint, tuple[FrontierPoint, ...]]:
+    """The chosen point, and as much of the frontier as there is time to evaluate.
 
-    def __init__(self, most: int) -> None:
-        self.most = most
-        self.controllers: list[Controller] = []
-        """Rising in size and value. Only the last ones may have more than `most` nodes."""
-
-    def add(self, controller: Controller) -> Controller:
-        kept: list[Controller] = []
-        for one in sorted([*self.controllers, controller], key=lambda c: (c.size, -c.value)):
-            if not kept or one.value > kept[-1].value + noise(one):
-                kept.append(one)
-        self.controllers = kept
-        return controller
-
-    def add_all(self, controllers: Iterable[Controller]) -> None:
-        for controller in controllers:
-            self.add(controller)
-
-    @property
-    def best(self) -> Controller:
-        return self.controllers[-1]
-
-    @property
-    def allowed(self) -> list[Controller]:
-        return [one for one in self.controllers if one.size <= self.most]
-
-    def smallest_within(self, tolerance: float, among: list[Controller]) -> Controller:
-        return next(one for one in among if one.value >= among[-1].value - tolerance)
+    The candidate stands in for smaller plans of its value, on which Q-learning did worse.
+    """
+    if not (allowed := archive.allowed):
+        return (only := _forgetful(model)), (only,)
+    smallest = archive.smallest(allowed)
+    candidate = candidate or Candidate(smallest, _memory(smallest, deadline))
+    points = [chosen := _point(model, candidate.plan, candidate.memory, None)]
+    floor = min(smallest.value, candidate.plan.value) - noise(smallest)
+    others = _spaced([one for one in allowed if one.value < floor and one.size < chosen.states])
+    if allowed[-1].size > chosen.states and allowed[-1].value > chosen.value + noise(smallest):
+        others.append(allowed[-1])
+    with suppress(OutOfTime):
+        for one in others:
+            check(deadline)
+            points.append(_point(model, one, _memory(one, deadline), deadline))
+    if allowed[0].size > 1 and not deadline.passed:
+        points.append(_forgetful(model))
+    frontier = _rising(points)
+    return (chosen if chosen in frontier and chosen.value > -math.inf else frontier[-1]), frontier
 
 
-def spaced(controllers: list[Controller]) -> list[Controller]:
+def _spaced(controllers: list[Controller]) -> list[Controller]:
     """All of the small ones, and of the rest enough to show the trend."""
     kept: list[Controller] = []
     for one in controllers:
@@ -62,24 +59,23 @@ def spaced(controllers: list[Controller]) -> list[Controller]:
     return kept
 
 
-def memory_of(controller: Controller, deadline: Deadline) -> Memory:
+def _memory(controller: Controller, deadline: Deadline) -> Memory:
     try:
         return completed(controller, deadline)
     except OutOfTime:
         return bare(controller)
 
 
-def point_of(
+def _point(
     model: Model, plan: Controller, memory: Memory, deadline: Deadline | None
 ) -> FrontierPoint:
-    """The agent that follows `plan` on the states of `memory`, with its exact value."""
     agent = memory.agent(model.interface)
     if model.gamma == 1:  # the search had to discount a little
         return _evaluated(model, agent)
     return FrontierPoint(agent.states, plan.visited(deadline, _EXACT).value, agent)
 
 
-def forgetful(model: Model) -> FrontierPoint:
+def _forgetful(model: Model) -> FrontierPoint:
     """One state, in which actions rank by their mean reward wherever they are allowed."""
     totals, counts = (model.rewards * model.allowed).sum(axis=0), model.allowed.sum(axis=0)
     state = Automaton(np.zeros((1, model.n_observations), dtype=np.int64)).bind(model.interface)
@@ -87,14 +83,13 @@ def forgetful(model: Model) -> FrontierPoint:
 
 
 def _evaluated(model: Model, agent: Agent) -> FrontierPoint:
+    """Minus infinity where the return has no limit, or the chain is too large to solve."""
     evaluation = exact_evaluation(model, agent)
-    known = evaluation is not None and not math.isnan(evaluation.value)
-    return FrontierPoint(
-        agent.states, evaluation.value if known and evaluation else -math.inf, agent
-    )
+    value = math.nan if evaluation is None else evaluation.value
+    return FrontierPoint(agent.states, -math.inf if math.isnan(value) else value, agent)
 
 
-def rising(points: Iterable[FrontierPoint]) -> tuple[FrontierPoint, ...]:
+def _rising(points: Iterable[FrontierPoint]) -> tuple[FrontierPoint, ...]:
     kept: list[FrontierPoint] = []
     for point in sorted(points, key=lambda point: (point.states, -point.value)):
         if not kept or point.value > kept[-1].value:

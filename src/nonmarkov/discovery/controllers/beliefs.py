@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.discovery.controllers import kernels
@@ -14,6 +15,8 @@ from nonmarkov.progress import Deadline
 _CACHED_SCORES = 1 << 18
 _BATCH_CELLS = 1 << 21
 _BATCH_PRODUCTS = 1 << 31
+_WIDE = 150
+_FAINT = 1e-7
 
 
 class OutOfTime(Exception):
@@ -98,17 +101,17 @@ class Menu:
             self.tops[block, :size] = top = own.max(axis=1)
             self._tables.append((own - top[:, None]).astype(np.float32, "C"))
 
-    def scores(self, beliefs: Beliefs) -> Iterator[tuple[Ints, Ints, Floats]]:
+    def scores(self, beliefs: Beliefs) -> Iterator[tuple[Ints, Ints, NDArray[np.float32]]]:
         """Some beliefs, the nodes of their block, and their scores, [belief, node]."""
         order = np.argsort(beliefs.blocks, kind="stable")
         present, firsts = np.unique(beliefs.blocks[order], return_index=True)
         for block, own in zip(present, np.split(order, firsts[1:]), strict=False):
             table = self._tables[block]
-            height = max(_CACHED_SCORES // table.shape[1], 128)
+            height = max(_CACHED_SCORES // max(table.shape), 128)
             for first in range(0, len(own), height):
                 part = own[first : first + height]
                 rows = beliefs.rows[part, : len(table)].astype(np.float32)
-                yield part, self._nodes[block], rows @ table
+                yield part, self._nodes[block], _product(rows, table)
 
     def best(self, beliefs: Beliefs) -> Ints:
         chosen = np.empty(len(beliefs), dtype=np.int64)
@@ -124,6 +127,15 @@ class Menu:
         best = np.append(np.full(len(layout.sight_blocks), -1), 0)
         kernels.fill_defaults(layout, self.blocks, self.vectors, shelves, np.zeros(len(best)), best)
         return best
+
+
+def _product(rows: NDArray[np.float32], table: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Neighbouring beliefs tend to share a small support, so most of `table` can be skipped."""
+    if min(table.shape) >= _WIDE:
+        support = np.flatnonzero(rows.max(axis=0) > _FAINT)
+        if len(support) < 0.7 * len(table):
+            return rows[:, support] @ table[support]
+    return rows @ table
 
 
 def look_ahead(

@@ -69,8 +69,8 @@ def pooled(base: Controller, vectors: AlphaVectors) -> Controller:
     positions = layout.firsts[blocks, None] + np.arange(len(layout.start))
     inside = positions < layout.firsts[blocks + 1, None]
     states = layout.members[np.where(inside, positions, 0)].clip(max=n_states - 1)
-    owners = np.broadcast_to(usable[:, None], states.shape)
-    rows = witnesses[owners.ravel(), states.ravel()].reshape(states.shape) * inside
+    owners = usable[:, None]
+    rows = witnesses.toarray()[owners, states] * inside
     floor = min(layout.rewards.min(), 0) / (1 - layout.gamma)
     values = np.maximum(vectors.values[owners, states], floor) * inside
     rows /= rows.sum(axis=1, keepdims=True)

@@ -69,6 +69,11 @@ class BeliefBounds:
         return int(self._agenda.cursor[0].backups)
 
     @property
+    def blocks(self) -> Ints:
+        """A label for each state. After any step, a belief's states all have the same label."""
+        return self._solver.blocks.block_of
+
+    @property
     def full(self) -> bool:
         """Whether the search has reached its limit on memory, so that `improve` does nothing."""
         return self._solver.peak_bytes() > MOST_BYTES
