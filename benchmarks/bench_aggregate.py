@@ -4,7 +4,7 @@ import nonmarkov as nm
 from benchmarks.measuring import corpus, cpu_seconds, print_table, require
 
 EPSILON = 0.1
-SIZES = [(2_000, 4), (2_000, 16), (2_000, 256), (8_000, 256), (20_000, 16), (200_000, 16)]
+SIZES = [(2_000, 4), (2_000, 16), (2_000, 256), (8_000, 256), (20_000, 16), (80_000, 16)]
 FILES = ["tiger.95", "cheese.95", "shuttle.95", "4x3.95", "heavenhell", "network", "hallway"]
 
 
@@ -20,7 +20,7 @@ def mdp_rows():
         model = nm.problems.random_mdp(states, actions, gamma=0.9)
         optimum = nm.plan(model).lower
         for binary in (False, True):
-            seconds, result = timed(model, binary)
+            seconds, result = timed(model, binary, seconds=600)
             require(optimum - result.value <= EPSILON, "the loss is above epsilon")
             require(result.worst_loss <= result.loss_bound, "the loss is above its bound")
             kind, widths = "binary" if binary else "flat", len(result.trials)

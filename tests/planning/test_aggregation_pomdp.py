@@ -70,3 +70,12 @@ def test_public_files(corpus, name, optimum):
     result = nm.aggregate(corpus / "pomdp" / f"{name}.pomdp", 0.05)
     assert result.converged
     assert result.loss == pytest.approx(optimum - result.value, abs=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fine_surrogate_has_the_true_optimum_though_beliefs_are_rounded(seed):
+    transitions, rewards, shown, start = random_tables(seed, 6, 3, 3)
+    model = nm.Model.from_arrays(transitions, rewards, 0.7, shown, start)
+    result = nm.aggregate(model, 1e-3, grid="theorem", seconds=1)
+    plan, merged = nm.plan(model, 1e-4, seconds=0.5), nm.plan(result.surrogate)
+    assert plan.lower - result.q_error - 1e-6 <= merged.lower <= plan.upper + 1e-6

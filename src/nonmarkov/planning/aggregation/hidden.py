@@ -5,26 +5,26 @@ between the planner's bounds. So the interval for the loss is proved.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nonmarkov.arrays import Floats, Ints, Sparse
 from nonmarkov.errors import InputError
-from nonmarkov.planning.aggregation.subjects import PRECISION, Measurement
+from nonmarkov.planning.aggregation.subjects import Measurement
 from nonmarkov.planning.aggregation.tracking import BeliefTracker
-from nonmarkov.planning.mdp import plan_mdp
 from nonmarkov.planning.pomdp import BeliefBounds, default_tolerance
-from nonmarkov.planning.tolerances import scaled_tolerance
 from nonmarkov.processes.chains import chain_values
 from nonmarkov.processes.model import Model
+from nonmarkov.processes.tables import model_from_matrix
 from nonmarkov.progress import Deadline
 from nonmarkov.states import Automaton
 from nonmarkov.states.maps import StateMap
 from nonmarkov.states.product import product
 
 _FEWEST_NODES = 128
-_FEWEST_NEW_NODES, _MOST_NEW_NODES = 32, 1024
+_FEWEST_NEW_NODES, _MOST_NEW_NODES = 64, 1024
 _BACKUPS_A_NODE = 300
 
 # The share of the time by which each stage ends. The search for a width has the rest.
@@ -33,10 +33,11 @@ _PLANNED, _TRACKED, _TIGHTENED = 0.25, 0.5, 0.6
 
 class _Tracked(NamedTuple):
     value: float
-    """Of the best policy for `histories`, which is that of the finest grid."""
-    histories: Model
-    successors: Ints
+    """Of the policy that is greedy in `q`, which is that of the finest grid."""
+    q: Floats
     beliefs: Sparse
+    transitions: Sparse
+    successors: Ints
 
 
 class Hidden:
@@ -47,9 +48,14 @@ class Hidden:
         self._bounds = bounds = BeliefBounds(model, self._until(_PLANNED))
         tolerance = min(epsilon / 10, default_tolerance(bounds))
         bounds.improve(tolerance, self._until(_PLANNED))
-        self._tracked = tracked = self._track(epsilon / 4)
-        self.histories = tracked.histories
-        self.q, self.q_error = self._tightened(tracked.beliefs, tolerance)
+        tracked = self._track(epsilon / 4)
+        lower_q, upper_q = self._tightened(tracked.beliefs, tolerance)
+        # Better values may prefer an action whose consequences are not on the list.
+        if (value := self._greedy_value(tracked.successors, lower_q)) >= tracked.value - tolerance:
+            tracked = tracked._replace(value=value, q=lower_q)
+        self._tracked, self.q, self.histories = tracked, tracked.q, _as_mdp(model, tracked)
+        allowed = self.histories.allowed
+        self.q_error = float((upper_q[allowed] - self.q[allowed]).max(initial=0.0))
         lower, self._upper = bounds.value()
         self._lower = max(lower, tracked.value)
 
@@ -72,7 +78,7 @@ class Hidden:
         """Doubles the tracker until its plan is within `slack` of the planner's. Keeps the best."""
         tracker, deadline = BeliefTracker(self.model), self._until(_TRACKED)
         goal, size = self._bounds.value()[0] - slack, _FEWEST_NODES
-        policy, best = np.zeros(0, dtype=np.int64), None
+        best = None
         while True:
             is_last = tracker.is_closed or tracker.room <= 0 or deadline.passed
             if is_last or len(tracker) >= size:
@@ -80,36 +86,51 @@ class Hidden:
                 best = found if best is None or found.value > best.value else best
                 if is_last or best.value >= goal or found.value == -np.inf:
                     break
-            fresh = self._bounds.qs(tracker.beliefs[len(policy) :])[0]
-            policy = np.append(policy, fresh.argmax(axis=1))
-            wanted = max(len(tracker) // 4, _FEWEST_NEW_NODES)
-            tracker.grow(policy, min(wanted, _MOST_NEW_NODES, tracker.room))
+            wanted = max(len(tracker) // 2, _FEWEST_NEW_NODES)
+            tracker.grow(self._greedy, min(wanted, _MOST_NEW_NODES, tracker.room))
             self._show(self._deadline.elapsed)
         if best.value == -np.inf:
             raise InputError(f"{self.model.name} is too large to evaluate a tracker on it exactly")
         return best
 
-    def _planned(self, tracker: BeliefTracker) -> _Tracked:
-        histories, successors = tracker.as_mdp(), tracker.successors()
-        policy = plan_mdp(histories, scaled_tolerance(self.model, PRECISION)).policy
-        assert policy is not None
-        value, error = _value(self.model, successors, policy)
-        return _Tracked(value - error, histories, successors, tracker.beliefs)
+    def _greedy(self, beliefs: Sparse) -> Ints:
+        return np.asarray(self._bounds.qs(beliefs)[0].argmax(axis=1))
 
-    def _tightened(self, beliefs: Sparse, tolerance: float) -> tuple[Floats, float]:
-        """Lower bounds on Q*, and the widest gap. Earlier nodes matter more, so they go first."""
+    def _planned(self, tracker: BeliefTracker) -> _Tracked:
+        beliefs, successors = tracker.beliefs, tracker.successors()
+        q = self._bounds.qs(beliefs)[0]
+        value = self._greedy_value(successors, q)
+        return _Tracked(value, q, beliefs, tracker.transitions(), successors)
+
+    def _greedy_value(self, successors: Ints, q: Floats) -> float:
+        value, error = _value(self.model, successors, q.argmax(axis=1))
+        return value - error
+
+    def _tightened(self, beliefs: Sparse, tolerance: float) -> tuple[Floats, Floats]:
+        """Bounds on Q*. Earlier nodes matter more, so they go first."""
         bounds, deadline = self._bounds, self._until(_TIGHTENED)
         for node in range(beliefs.shape[0]):
             if deadline.passed:
                 break
             belief = beliefs[[node]]
             bounds.improve(tolerance, deadline, belief, backups=_BACKUPS_A_NODE, every_action=True)
-        lower, upper = bounds.qs(beliefs)
-        allowed = self.histories.allowed
-        return lower, float((upper[allowed] - lower[allowed]).max())
+        return bounds.qs(beliefs)
 
     def _until(self, share: float) -> Deadline:
         return Deadline(max(share * self._deadline.seconds - self._deadline.elapsed, 1e-9))
+
+
+def _as_mdp(model: Model, tracked: _Tracked) -> Model:
+    """The MDP on the tracker's nodes whose optimal values are `tracked.q`.
+
+    Moving a belief to its neighbour changes its value, and a planner would exploit that. So each
+    reward takes the change back. On a closed list with the true Q*, these are the true rewards.
+    """
+    q, transitions = tracked.q, tracked.transitions
+    rewards = q - model.gamma * (transitions @ q.max(axis=1)).reshape(q.shape)
+    start, name = np.eye(1, len(q))[0], f"the tracker of {model.name}"
+    mdp = model_from_matrix(transitions, rewards, q > -np.inf, start, model.gamma, name)
+    return replace(mdp, actions=model.actions)
 
 
 def _value(model: Model, successors: Ints, policy: Ints) -> tuple[float, float]:
