@@ -67,3 +67,20 @@ def test_ctrl_c_while_learning_keeps_the_planned_agent(monkeypatch):
         nm.solve("tiger")
     assert caught.value.result.value == pytest.approx(19.3714, abs=1e-3)
     assert caught.value.result.learned_value is None
+
+
+def test_forbidden_actions_do_not_blunt_the_search():
+    places = np.arange(200)
+    moves = [np.eye(200)[np.clip(places + step, 0, 199)] for step in (-1, 1, 0)]
+    rewards = np.tile([0, 0, -1e9], (200, 1))
+    rewards[100, 0] = 1
+    best = optimal_q(np.array(moves), rewards, 0.99).max(axis=1).mean()
+    result = nm.solve(nm.Model.from_arrays(moves, rewards, 0.99), steps=1000)
+    assert (result.value, result.memoryless_value) == pytest.approx((best, best))
+
+
+def test_no_bound_is_claimed_for_an_agent_that_reads_rewards():
+    model = nm.Model.from_arrays([np.eye(2)] * 2, np.eye(2), 0.9, np.ones((2, 2, 1)))
+    result = nm.solve(model, "action, reward")
+    assert (result.value, result.upper) == (pytest.approx(9.5), None)
+    assert "remember no rewards" in nm.solve(model).notes[0]

@@ -115,3 +115,9 @@ def test_a_sequentialized_mdp_is_uniform_only_with_its_prefix():
 def test_a_process_without_tables_is_refused():
     with pytest.raises(nm.InputError, match="needs tables"):
         nm.check("keys")
+
+
+def test_a_huge_penalty_does_not_make_other_rewards_look_alike():
+    moves = [np.eye(2), np.eye(2)[::-1], np.eye(2)[::-1]]
+    model = nm.Model.from_arrays(moves, [[0, 1, -1e9], [0.01, 1, -1e9]], 0.9)
+    assert nm.check(model, Table([0, 0]), tolerance=1).markov is False

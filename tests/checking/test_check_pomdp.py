@@ -87,3 +87,17 @@ def test_what_cannot_be_settled_is_undecided():
     verdict = nm.check(nm.Model.from_arrays(sticky, [[0], [1]], 0.5, faint), None, 0.5, seconds=1)
     assert (verdict.status, verdict.witness) == ("undecided", None)
     assert verdict.spread[0] < 0.5 < verdict.spread[1]
+
+
+@pytest.mark.parametrize(("offset", "penalties"), [(-1e6, 0), (0, 4)])
+def test_huge_rewards_do_not_loosen_the_tolerance(offset, penalties):
+    anew, heard = np.full((2, 2), 0.5), [[0.85, 0.15], [0.15, 0.85]]
+    rewards = np.hstack([[[-1, -100, 10], [-1, 10, -100]], np.full((2, penalties), -1e6)]) + offset
+    others = [anew] * (2 + penalties)
+    verdict = nm.check(nm.Model.from_arrays([np.eye(2), *others], rewards, 0.95, [heard, *others]))
+    assert verdict.status == "not_uniform"
+    assert verdict.loss == pytest.approx(39.371, abs=0.01)
+
+
+def test_a_huge_tracker_does_not_hide_an_easy_witness():
+    assert nm.check("tiger", "obs, lag(obs, 63)", seconds=1).status == "not_uniform"

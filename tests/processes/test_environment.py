@@ -71,7 +71,7 @@ def test_histories_are_copies_of_a_reused_array():
         ({"reward": lambda a: None}, "the reward None"),
         ({"info": {"action_mask": np.zeros(2)}}, "allows no action"),
         ({"info": {"action_mask": np.ones(3)}}, "does not fit"),
-        ({"actions": spaces.Box(0, 1, (1,))}, "continuous"),
+        ({"actions": spaces.Box(0, np.inf, (1,))}, "bound"),
     ],
 )
 def test_an_environment_that_breaks_its_contract_is_named(changes, message):

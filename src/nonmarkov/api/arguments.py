@@ -3,6 +3,7 @@
 from typing import Any
 
 from nonmarkov.errors import InputError, whole_number
+from nonmarkov.processes.log import Log
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
 from nonmarkov.sources.load import load_within
@@ -20,12 +21,14 @@ def model_for(purpose: str, source: Any, gamma: float | None, steps: int | None 
     if not isinstance(process, Model):
         reasons = "".join(f" {note}" for note in process.notes if "table" in note)
         raise InputError(
-            f"{purpose} needs tables, and {process.name} can only be stepped.{reasons}"
+            f"{purpose} needs tables, and {process.name} has none that can be used.{reasons}"
         )
     return process
 
 
 def map_for(process: Process, state: Any) -> BoundMap:
+    if isinstance(process, Log):
+        raise InputError("a Log can be sequentialized, but nothing can be learned from one")
     if isinstance(state, str) and names_python_object(state):
         state = python_object(state)
     return as_map(process.default_state if state is None else state).bind(process.interface)

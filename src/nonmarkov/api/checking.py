@@ -35,9 +35,10 @@ def check(
     Args:
         process: A model, or a source that loads as one.
         state: As for `learn`.
-        tolerance: The spread of Q* that still counts as uniform. By default 10⁻⁶ of the typical
-            reward for an MDP, and 10⁻³ of it for a POMDP.
-        level: Unused on a model, like `steps` and `seed`: nothing is sampled.
+        tolerance: The spread of Q* that still counts as uniform. By default 10⁻⁶ of a typical
+            difference between rewards for an MDP, and 10⁻³ of it for a POMDP.
+        level: Unused on a model, like `seed`: nothing is sampled.
+        steps: A hard budget. Verifying an environment's tables takes 50,000 steps.
         seconds: A soft budget for searching, 30 by default.
         exploration: The behaviour whose limit is predicted: as for `learn`, or a fixed chance for
             each action, [state, action].

@@ -26,7 +26,7 @@ class Solution:
     memoryless_value: float | None = None
     """What Q-learning comes to earn on the last observation alone."""
     upper: float | None = None
-    """A proved bound on the value of any agent."""
+    """A proved bound on the value of any agent that remembers no rewards."""
     converged: bool = False
     """Whether the search stopped because nothing was left to gain."""
     verdict: Verdict | None = field(default=None, repr=False)

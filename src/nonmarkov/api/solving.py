@@ -25,6 +25,7 @@ from nonmarkov.states.maps import BoundMap
 
 _CHECKING_SHARE = 0.05
 _EVALUATING_SHARE = 0.2
+_IGNORES_REWARDS = "The search and its bound cover agents that remember no rewards."
 
 
 def solve(
@@ -43,7 +44,8 @@ def solve(
 
     Args:
         process: A process, or any source that `load` takes.
-        state: Where the search starts. The agent on it is returned if none is better.
+        state: The state to judge, and to beat. Its agent is returned if none found is better
+            or smaller.
         seconds: A soft budget for searching, 30 by default. Q-learning follows it.
         steps: A hard budget on steps of the process.
 
@@ -72,6 +74,8 @@ def _from_model(
         is_memoryless = str(given) == str(last_observation)
         memoryless = verdict if is_memoryless else _check(model, last_observation, found, deadline)
         solution = replace(solution, verdict=verdict, memoryless_value=memoryless.value)
+        if given.reads_rewards and not model.is_mdp:  # The search did not cover such agents.
+            solution = replace(solution, upper=None, converged=False)
         for candidate in (verdict.agent, memoryless.agent):
             solution = _better(solution, model, candidate)
         learning = learn_on(model, found.agent.state, steps, seed, target=found.value)
@@ -96,6 +100,7 @@ def _check(model: Model, state_map: BoundMap, found: Discovery, deadline: Deadli
 
 def _planned(model: Model, found: Discovery, deadline: Deadline) -> Solution:
     earned = evaluate_agent(model, found.agent)
+    caveats = () if model.is_mdp or model.hides_rewards else (_IGNORES_REWARDS,)
     return Solution(
         **_earnings(found.agent, earned),
         upper=found.upper,
@@ -104,7 +109,7 @@ def _planned(model: Model, found: Discovery, deadline: Deadline) -> Solution:
         steps=0,
         gamma=model.gamma,
         seconds=deadline.elapsed,
-        notes=tuple(dict.fromkeys(model.notes + found.notes)),
+        notes=tuple(dict.fromkeys(model.notes + found.notes + caveats)),
     )
 
 
@@ -114,7 +119,8 @@ def _better(
     if agent is None:
         return solution
     earned = earned or evaluate_agent(model, agent)
-    is_better = earned.interval[0] > solution.interval[1]
+    is_as_good = earned.interval[1] >= solution.interval[0] and agent.states < solution.states
+    is_better = earned.interval[0] > solution.interval[1] or (is_as_good and not model.is_mdp)
     return replace(solution, **_earnings(agent, earned)) if is_better else solution
 
 

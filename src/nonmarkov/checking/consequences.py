@@ -9,9 +9,10 @@ from nonmarkov.agents.evaluation import exact_evaluation
 from nonmarkov.arrays import Floats
 from nonmarkov.checking.evidence import Evidence
 from nonmarkov.checking.limit import Behaviour, NoLimit, limit_of
-from nonmarkov.checking.result import Consequences
+from nonmarkov.checking.result import Consequences, Status
 from nonmarkov.checking.spreads import same_dynamics
 from nonmarkov.planning.surrogate import decisive_q
+from nonmarkov.planning.tolerances import scaled_tolerance
 from nonmarkov.states.product import Product
 
 _BACKUPS = 30_000
@@ -20,14 +21,15 @@ _MOST_ROUNDS = 10
 
 
 def consequences(
-    evidence: Evidence, behaviour: Behaviour, is_uniform: bool, optimum: tuple[float, float] | None
+    evidence: Evidence, behaviour: Behaviour, status: Status, optimum: tuple[float, float] | None
 ) -> Consequences:
-    markov, pairs = _is_markov(evidence), evidence.pairs
+    # A Markov state is uniform, so a witness settles that too.
+    markov, pairs = status != "not_uniform" and _is_markov(evidence), evidence.pairs
     if pairs is None:
         note = "The map's memory is too large to list, so the limit is not predicted."
         return Consequences(markov, limit_note=note)
     try:
-        q, caveat = _limit(evidence, pairs, behaviour, is_uniform)
+        q, caveat = _limit(evidence, pairs, behaviour, status == "uniform")
     except NoLimit as reason:
         return Consequences(markov, limit_note=str(reason))
     agent = Agent(pairs.state_map, q)
@@ -69,18 +71,19 @@ def _optimum(evidence: Evidence, value: float) -> tuple[float, float]:
 def _is_markov(evidence: Evidence) -> bool | None:
     """None if no listed history shows a difference, but there are more."""
     model, state_map = evidence.model, evidence.state_map
+    slack = scaled_tolerance(model, 1e-10)
     if model.is_mdp and state_map.shows_observation and state_map.by_observation is not None:
         return True
     if (pairs := evidence.pairs) is not None:
         tables = (pairs.transitions, pairs.rewards, model.allowed[pairs.hidden])
         # Histories are mixtures of pairs, and in an MDP each is a single pair.
         if (
-            is_markov := same_dynamics(*tables, evidence.pair_states, pairs.states)
+            is_markov := same_dynamics(*tables, evidence.pair_states, pairs.states, slack)
         ) or model.is_mdp:
             return is_markov
     listed = evidence.histories
     known = slice(listed.transitions.shape[0] // model.n_actions)
     tables = (listed.transitions, listed.rewards[known], listed.allowed[known])
-    if known.stop and not same_dynamics(*tables, listed.states[known], listed.states):
+    if known.stop and not same_dynamics(*tables, listed.states[known], listed.states, slack):
         return False
     return True if listed.is_complete else None

@@ -37,7 +37,7 @@ class Evidence:
 
     @cached_property
     def pairs(self) -> Product | None:
-        return product(self.model, self.state_map)
+        return product(self.model, self.state_map, seconds=self.deadline.seconds / 2)
 
     @cached_property
     def pair_states(self) -> Ints:

@@ -53,7 +53,7 @@ def check_model(
         cause = "Time ran out" if deadline.passed else "Nothing more could be proved"
         notes += (f"{cause}. No two histories were found to differ by more than the tolerance.",)
     found: Consequences | Callable[[], Consequences]
-    found = partial(consequences, evidence, behaviour, status == "uniform", optimum)
+    found = partial(consequences, evidence, behaviour, status, optimum)
     if not model.is_mdp or len(model.successors) <= _MOST_EAGER_OUTCOMES:
         found = found()
     return Verdict(
@@ -81,7 +81,7 @@ def _spread(evidence: Evidence) -> _Spread:
     ceiling = _widest_possible(evidence) if pairs is None else spread_ceiling(model, pairs, seen)
     if ceiling <= tolerance:
         return _Spread(0.0, ceiling)
-    found = _among_histories(evidence, evidence.deadline.left / 4)
+    found = _among_histories(evidence, evidence.deadline.seconds / 4)
     if found.low <= tolerance < found.high and not evidence.deadline.passed:
         evidence.list_more_histories()
         found = _among_histories(evidence, evidence.deadline.left / 2)

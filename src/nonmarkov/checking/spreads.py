@@ -7,7 +7,7 @@ import numpy as np
 from nonmarkov.arrays import Bools, Floats, Ints, Sparse
 from nonmarkov.compiling import kernel
 
-_SAME_DYNAMICS = 1e-9
+_SAME_DYNAMICS = 1e-11
 
 
 class Gap(NamedTuple):
@@ -53,17 +53,26 @@ def widest_gap(lows: Floats, highs: Floats, states: Ints) -> Gap:
 
 
 def same_dynamics(
-    transitions: Sparse, rewards: Floats, allowed: Bools, states: Ints, next_states: Ints
+    transitions: Sparse,
+    rewards: Floats,
+    allowed: Bools,
+    states: Ints,
+    next_states: Ints,
+    tolerance: float,
 ) -> bool:
     """Whether nodes of a state share their masks, mean rewards and chances of each next state.
 
     Distributions are compared by the mean of a random function of the state.
     """
     marks = 1 + np.random.default_rng(0).random((2, int(next_states.max()) + 1))
-    scale = np.abs(rewards).max() or 1.0
 
-    def agree(quantity: Floats) -> bool:
-        quantity = np.where(allowed, quantity.reshape(rewards.shape), -2.0)
-        return widest_gap(quantity, quantity, states).size <= _SAME_DYNAMICS
+    def agree(quantity: Floats, slack: float) -> bool:
+        quantity = quantity.reshape(rewards.shape) * allowed
+        margin = _SAME_DYNAMICS * np.abs(quantity)
+        return widest_gap(quantity + margin, quantity - margin, states).size <= slack
 
-    return agree(rewards / scale) and all(agree(transitions @ mark[next_states]) for mark in marks)
+    return (
+        agree(allowed * 1.0, 0.0)
+        and agree(rewards, tolerance)
+        and all(agree(transitions @ mark[next_states], 0.0) for mark in marks)
+    )

@@ -71,7 +71,7 @@ def discover_mdp(
         agent=chosen.agent,
         value=chosen.value,
         upper=plan.upper,
-        converged=plan.converged,
+        converged=plan.converged and chosen.value >= plan.lower - tolerance,
         markov_states=_markov_states(model, reached, uniform, deadline),
         seconds=deadline.elapsed,
         notes=notes,

@@ -8,6 +8,7 @@ import gymnasium
 
 from nonmarkov.errors import InputError, suggestion
 from nonmarkov.processes.environment import Environment
+from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import DEFAULT_GAMMA, DEFAULT_GAMMA_NOTE, Process
 from nonmarkov.sources.gym_spaces import from_gymnasium
 from nonmarkov.sources.gym_tables import CHECK_STEPS, model_of
@@ -45,9 +46,11 @@ def from_environment(env: Any, gamma: float | None, tables: bool, budget: int | 
         time_limit=spec.max_episode_steps if spec else None,
         notes=(DEFAULT_GAMMA_NOTE,) if gamma is None else (),
     )
-    if not tables or (budget is not None and budget < CHECK_STEPS):
+    if not tables or not hasattr(env.unwrapped, "P"):
         return stepped
-    model = model_of(env, stepped.gamma, stepped.name)
+    model: Model | str = f"Its tables were not used: verifying them takes {CHECK_STEPS:,} steps."
+    if budget is None or budget >= CHECK_STEPS:
+        model = model_of(env, stepped.gamma, stepped.name)
     if isinstance(model, str):
         return replace(stepped, notes=(*stepped.notes, model)) if model else stepped
     return replace(model, notes=stepped.notes + model.notes)

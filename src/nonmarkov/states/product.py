@@ -23,6 +23,7 @@ MOST_PYTHON_EDGES = 1_000_000
 
 FIRST, UNREACHED = -1, -2
 
+_CELLS_A_SECOND = 10**8
 _AHEAD = 8
 _HIDDEN, _STATE, _MEMORY = range(3)
 _DONE, _NEEDS_PAIRS, _NEEDS_EDGES = range(3)
@@ -138,10 +139,13 @@ def _explore(model: _Tables, tracker: Tracker, q: Floats, chain: _Chain, fields:
     return _DONE
 
 
-def product(model: Model, state_map: BoundMap, q: Floats | None = None) -> Product | None:
+def product(
+    model: Model, state_map: BoundMap, q: Floats | None = None, seconds: float = 30.0
+) -> Product | None:
     """The reachable pairs, or None if they are too many.
 
     With `q`, only the greedy policy is followed; its last row serves states unknown to the map.
+    A map that may be endless is given up after about as much work as fits in `seconds`.
     """
     if not state_map.has_finite_memory:
         return None
@@ -153,7 +157,10 @@ def product(model: Model, state_map: BoundMap, q: Floats | None = None) -> Produ
     most_edges = max(most_edges, len(model.successors))
     most_pairs = min(most_edges, MOST_CELLS) // (key_width + width)
     if isinstance(state_map, OpenMap):  # may well be endless, so give up sooner
-        most_pairs = min(most_pairs, MOST_OPEN_PAIRS)
+        fan_out = width * len(model.successors) / model.rewards.size
+        fan_out *= 1 if model.emissions is None else model.emissions.nnz / model.rewards.size
+        affordable = int(max(seconds, 0.25) * _CELLS_A_SECOND / (fan_out * (key_width + 10)))
+        most_pairs = min(most_pairs, MOST_OPEN_PAIRS, affordable)
     most_pairs = max(most_pairs, model.n_states)
     pairs = min(model.n_states * min(max(state_map.size, 64), 4096), most_pairs, 1 << 18)
     pairs = max(pairs, model.n_states)

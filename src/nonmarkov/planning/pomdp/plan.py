@@ -1,7 +1,7 @@
 """Bounds on the optimal value of a POMDP at its start. They hold however early the search stops."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nonmarkov.errors import Interrupted, positive
 from nonmarkov.planning.pomdp.bounds import BeliefBounds
@@ -17,7 +17,7 @@ _SECONDS_PER_UPDATE = 0.1
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class BeliefPlan(Plan):
-    bounds: BeliefBounds
+    bounds: BeliefBounds = field(metadata={"json": False})
     """Gives bounds at any belief, and can search on."""
 
 
