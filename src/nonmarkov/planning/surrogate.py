@@ -59,15 +59,16 @@ def surrogate(
         copies = states.copy()
         copies[narrower] = n_states + numbers.ravel()
         owners, masks = np.append(owners, kinds[:, 0]), np.vstack([covered, kinds[:, 1:] > 0])
+    targets = copies.astype(transitions.indices.dtype)[transitions.indices]
     into_copies = sparse.csr_array(
-        (np.ones(len(copies)), copies, np.arange(len(copies) + 1)), (len(copies), len(owners))
+        (transitions.data, targets, transitions.indptr), (transitions.shape[0], len(owners))
     )
     averaging = averaging.tocsr()[(owners[:, None] * n_actions + np.arange(n_actions)).ravel()]
     model = model_from_matrix(
-        averaging @ (transitions @ into_copies),
+        averaging @ into_copies,
         (averaging @ rewards.ravel()).reshape(-1, n_actions),
         masks | ~masks.any(axis=1, keepdims=True),
-        start @ into_copies,
+        np.bincount(copies, start, minlength=len(owners)).astype(np.float64),
         gamma,
         name="the surrogate MDP",
     )
