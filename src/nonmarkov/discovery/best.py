@@ -12,7 +12,7 @@ import numpy as np
 
 from nonmarkov.discovery.archive import Archive
 from nonmarkov.discovery.controllers.controller import Controller
-from nonmarkov.discovery.controllers.layout import layout_of
+from nonmarkov.discovery.controllers.layout import Layout, layout_of
 from nonmarkov.discovery.controllers.search import growth
 from nonmarkov.discovery.controllers.seeding import blind, from_pool, pooled
 from nonmarkov.discovery.schedule import WIDE, Schedule
@@ -32,9 +32,14 @@ _GROWTH = 3
 _VECTORS_PER_NODE = 12
 
 
-def most_nodes(model: Model) -> int:
-    """The most that an automaton's table has room for."""
-    return max(min(MOST_NODES, _MOST_EDGES // (model.n_actions * model.n_observations)), 1)
+def most_nodes(model: Model, layout: Layout) -> int:
+    """The most that leave room for an automaton's table, and for the chain that evaluates it."""
+    assert model.emissions is not None
+    width, rows = len(layout.start), model.rewards.size
+    steps = width * (model.transitions.nnz / rows) * (model.emissions.nnz / rows)
+    by_chain = max(int(_MOST_EDGES / max(steps, 1)), _FIRST_NODES)
+    by_table = _MOST_EDGES // (model.n_actions * model.n_observations)
+    return max(min(MOST_NODES, by_chain, by_table, _MOST_CELLS // width), 1)
 
 
 class BestSearch:
@@ -56,10 +61,9 @@ class BestSearch:
             self._base = blind(layout, schedule.until(schedule.shares.grown))
         else:
             self._base = coarse
-        width = len(self._base.layout.start)
-        if width > _WIDE_BLOCK:
+        if len(self._base.layout.start) > _WIDE_BLOCK:
             schedule.shares = WIDE
-        self._most = max(min(most_nodes(model), _MOST_CELLS // width), 1)
+        self._most = most_nodes(model, self._base.layout)
         self._deadline = schedule.until(schedule.shares.grown)
         self._pace = schedule.shares.one_round * schedule.deadline.seconds
 

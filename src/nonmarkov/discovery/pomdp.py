@@ -111,7 +111,7 @@ class _Search:
 
     def _make_learnable(self, plan: Controller, most: int, deadline: Deadline) -> bool:
         """Says whether Q-learning passed its trial."""
-        most = min(most, max(most_nodes(self._model), plan.size))
+        most = min(most, max(most_nodes(self._model, plan.layout), plan.size))
         tolerance = self._archive.tolerance_at(plan.value)
         for candidate in learnable(self._model, plan, most, tolerance, self._seed, deadline):
             if self._chosen is None or candidate.beats(self._chosen):

@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
 
 from nonmarkov.discovery.controllers.controller import Controller
-from nonmarkov.discovery.controllers.growing import grown, improved, noise, polished
+from nonmarkov.discovery.controllers.growing import drawn, grown, improved, noise, polished
 from nonmarkov.discovery.controllers.shrinking import pruned, shrunk
 from nonmarkov.progress import Deadline
 
 _DEPTHS = (1, 3, 1, 8)
 _PATIENCE = 8
 _FEWEST_TRIALS = 256
-_SHAKES = 24
+_SHAKES = 200
+_FEW = 12
+_POLISHES = 4
 
 
 def growth(
@@ -58,19 +61,39 @@ def descent(controller: Controller, landing: int, deadline: Deadline) -> Iterato
 def variations(
     controller: Controller, most: int, random: np.random.Generator, deadline: Deadline
 ) -> Iterator[Controller]:
-    """Grows past `most` nodes and shrinks back, again and again, to leave a local optimum."""
+    """Controllers of up to `most` nodes near the best so far, to leave a local optimum."""
     best, failures = controller, 0
     while failures < _SHAKES:
-        depth, extra = int(random.choice(_DEPTHS)), int(random.integers(1, 3 + most // 2))
-        room = max(most - controller.size, 0) + extra
-        trials = (len(controller) + _FEWEST_TRIALS) // depth
-        larger = grown(controller, trials, depth, room, random, deadline)
-        controller = polished(larger, 2, 0, deadline)
+        if controller.size <= _FEW and random.random() < 0.7:
+            larger = _mutated(controller, most, random).settled(deadline)
+        else:
+            depth, extra = int(random.choice(_DEPTHS)), int(random.integers(1, 3 + most // 2))
+            room = max(most - controller.size, 0) + extra
+            trials = (len(controller) + _FEWEST_TRIALS) // depth
+            larger = grown(controller, trials, depth, room, random, deadline)
+        controller = polished(larger, _POLISHES, 0, deadline)
         while controller.size > most and (smaller := shrunk(controller, most, deadline)):
             controller = smaller
         yield controller
         failures += 1
         if controller.size <= most and controller.value > best.value + noise(best):
             best, failures = controller, 0
-        elif controller.size > most or random.random() < 0.5:
+        elif controller.size > most or random.random() < 0.3:
             controller = best
+
+
+def _mutated(controller: Controller, most: int, random: np.random.Generator) -> Controller:
+    """Fills up to `most` nodes with copies. Some nodes get a random action, and random edges."""
+    layout, copies = controller.layout, max(min(most, _FEW) - controller.size, 0)
+    copied = random.integers(controller.size, size=copies)
+    controller = controller.extended(
+        controller.beliefs[copied], controller.actions[copied], controller.edges[copied]
+    )
+    chosen = np.flatnonzero(random.random(len(controller)) < random.uniform(0.2, 1))
+    actions, edges = controller.actions.copy(), controller.edges.copy()
+    actions[chosen] = drawn(layout.allowed[controller.blocks[chosen]], random)
+    targets = layout.sight_blocks[controller.beliefs.sights(chosen, actions[chosen])]
+    edges[chosen] = drawn(targets.reshape(-1, 1) == controller.blocks, random).reshape(
+        targets.shape
+    )
+    return replace(controller, actions=actions, edges=edges)
