@@ -9,17 +9,18 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 from nonmarkov.agents.evaluation import exact_evaluation
+from nonmarkov.discovery.controllers.memory import LEARNING_GAMMA
 from nonmarkov.errors import Interrupted, whole_number
 from nonmarkov.learning.q_learning import q_learn
 from nonmarkov.learning.result import Learning
-from nonmarkov.learning.rules import StepSize
+from nonmarkov.learning.rules import StepSize, restart_chance
 from nonmarkov.processes.model import Model
 from nonmarkov.states.maps import BoundMap
 
 MOST_STEPS = 200_000_000
 _FEWEST_STEPS = 1_000_000
 _STEPS_PER_PAIR_AND_HORIZON = 500
-_SHORT_HORIZON = 100
+_SHORT_HORIZON = round(1 / (1 - LEARNING_GAMMA))
 _GROWTH = 4
 _CLOSE = 0.002
 _RUN_SEEDS = 1 << 32
@@ -35,12 +36,15 @@ class Style(NamedTuple):
     """How much faster than by default the step size falls."""
     horizon: float = _SHORT_HORIZON
     """The longest horizon, 1 / (1 - gamma), to learn with. A shorter one is less noisy."""
+    restart: float = 0.0
+    """The least chance of a restart at each step. Long episodes may idle in an absorbing state."""
 
 
 USUAL = Style()
 HOPEFUL = Style(exploration=(0.1, 0.02), optimism=3.0)
 """For rewards at the end of a long sequence of right actions."""
-STEADY = Style(haste=4.0)
+BRISK = HOPEFUL._replace(exploration=(0.1, 0.05), restart=0.025)
+STEADY = Style(exploration=(0.5, 0.2), haste=4.0, restart=0.025)
 """For small differences between actions, under much noise."""
 FARSIGHTED = Style(horizon=math.inf)
 
@@ -56,6 +60,7 @@ def attempt(model: Model, state_map: BoundMap, steps: int, seed: int, style: Sty
         seed=seed,
         step_size=StepSize(style.haste * (1 - model.gamma) or None),
         exploration=style.exploration,
+        restart=max(restart_chance(model, None), style.restart),
         initial=style.optimism * max(float(model.rewards.max()), 0.0),
     )
 
@@ -64,7 +69,7 @@ def usual_steps(model: Model, state_map: BoundMap) -> int:
     """What is often enough to learn on a map of this size."""
     horizon = 1 / max(1 - model.gamma, 1 / _SHORT_HORIZON)
     steps = int(_STEPS_PER_PAIR_AND_HORIZON * state_map.size * model.n_actions * horizon)
-    return min(max(steps, _FEWEST_STEPS), MOST_STEPS // 8)
+    return min(max(steps, _FEWEST_STEPS), MOST_STEPS // 10)
 
 
 def learn_on(
@@ -83,7 +88,13 @@ def learn_on(
     if target is None or not math.isfinite(target):
         return attempt(model, state_map, _GROWTH * length if steps is None else steps, seed, USUAL)
     budget = MOST_STEPS if steps is None else whole_number("steps", steps, most=2**53)
-    styles = [USUAL, HOPEFUL, STEADY, *[FARSIGHTED] * (1 - 1 / _SHORT_HORIZON < model.gamma < 1)]
+    styles = [
+        USUAL,
+        STEADY,
+        HOPEFUL,
+        BRISK,
+        *[FARSIGHTED] * (1 - 1 / _SHORT_HORIZON < model.gamma < 1),
+    ]
     values, waiting = dict.fromkeys(styles, -math.inf), list(styles)
     best, used, runs = None, 0, 0
     while used < budget:

@@ -23,7 +23,7 @@ class Shares(NamedTuple):
     """What a round of growth may take. It limits the controller's size."""
 
 
-USUAL = Shares(0.2, 0.35, 0.48, 0.6, 0.72, 0.9, 0.96, one_round=1 / 40)
+USUAL = Shares(0.2, 0.35, 0.46, 0.56, 0.66, 0.9, 0.96, one_round=1 / 40)
 WIDE = Shares(0.25, 0.5, 0.6, 0.78, 0.84, 0.92, 0.96, one_round=1 / 10)
 """For beliefs over hundreds of states, where every step is dear and the plan gains most by time."""
 

@@ -20,9 +20,12 @@ from nonmarkov.processes.process import Interface
 from nonmarkov.progress import Deadline
 from nonmarkov.states.automata import Automaton
 
+LEARNING_GAMMA = 0.99
+"""Q-learning is expected to discount at least this much, as it is too noisy otherwise."""
 _EXPLORATION = 0.1
 _ROUGH = 1e-3
-_MARGIN = 0.15
+_MARGIN = 0.5
+"""An action should look worse by its regret, or at least by this share of the values' spread."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +101,11 @@ def explored(memory: Memory, deadline: Deadline, exploration: float = _EXPLORATI
     """With the beliefs of an agent that explores, and a state for every node that it reaches."""
     plan, layout = memory.plan, memory.plan.layout
     actions = np.tile(np.arange(memory.q.shape[1]), (len(plan), 1))
-    moves = (actions, max(np.sqrt(layout.gamma), 0.9) * _habits(plan, exploration), memory.edges)
+    moves = (
+        actions,
+        np.sqrt(np.clip(layout.gamma, 0.81, LEARNING_GAMMA)) * _habits(plan, exploration),
+        memory.edges,
+    )
     guess = plan.beliefs.rows * plan.mass[:, None]
     visits = visits_of(layout, plan.blocks, moves, plan.start, guess, _ROUGH, deadline)
     mass = visits.sum(axis=1)
@@ -118,7 +125,7 @@ def guarded(memory: Memory, deadline: Deadline) -> Memory | None:
     owners, actions = np.nonzero(layout.allowed[plan.blocks])
     chances, targets = beliefs.chances(owners, actions), memory.edges[owners, actions]
     offsets = np.arange(len(owners) + 1) * chances.shape[1]
-    flows = (layout.gamma * chances.ravel(), targets.ravel(), offsets)
+    flows = (min(layout.gamma, LEARNING_GAMMA) * chances.ravel(), targets.ravel(), offsets)
     moves = sparse.csr_array(flows, shape=(len(owners), len(plan)))
     rewards, own = beliefs.rewards(owners, actions), np.flatnonzero(actions == plan.actions[owners])
     claims = resolve(moves[own], rewards[own])
@@ -127,7 +134,7 @@ def guarded(memory: Memory, deadline: Deadline) -> Memory | None:
         Fitter(plan, memory.originals, claims),
         planned[owners] - memory.q[owners, actions],
     )
-    margins = np.minimum(regrets / 2, _MARGIN * fitter.unit)
+    margins = np.minimum(regrets, _MARGIN * fitter.unit)
     excess = rewards + moves @ claims - claims[owners] + margins
     tempting = (excess > 1e-4 * fitter.unit) & (regrets > 0) & memory.used[owners]
     if not tempting.any():

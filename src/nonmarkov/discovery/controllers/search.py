@@ -13,7 +13,8 @@ from nonmarkov.discovery.controllers.shrinking import pruned, shrunk
 from nonmarkov.progress import Deadline
 
 _DEPTHS = (1, 3, 1, 8)
-_PATIENCE = 8
+_PATIENCE = 6
+_CULLS = 4
 _FEWEST_TRIALS = 256
 _SHAKES = 200
 _FEW = 12
@@ -33,20 +34,24 @@ def growth(
     It keeps to a size at which a round takes `pace` seconds, trading the least useful nodes for new
     ones. That leaves time to finish the controller.
     """
-    records = [controller.value]
+    record, idle = controller.value, 0
     for depth in cycle(_DEPTHS):
         before, began = controller, deadline.elapsed
         yield (controller := improved(controller, deadline))
         room = max(min(most - controller.size, controller.size // 3 + 16), 1)
         trials = (len(controller) + _FEWEST_TRIALS) // depth
         yield (controller := grown(controller, trials, depth, room, random, deadline))
-        records.append(max(records[-1], controller.value))
-        if len(records) > _PATIENCE and records[-1] - records[-1 - _PATIENCE] < tolerance / 4:
+        idle += 1
+        if controller.value > record + tolerance / 4:
+            record, idle = controller.value, 0
+        if idle > _CULLS * _PATIENCE:
             return
         if (taken := deadline.elapsed - began) > pace:
             most = max(int(controller.size * math.sqrt(pace / taken)), 3 * most // 4, 4)
             most = min(most, controller.size)
         surplus = controller.size - 4 * most // 5
+        if idle and idle % _PATIENCE == 0:  # a local optimum, which regrowth may leave
+            surplus = max(surplus, controller.size // 3)
         if surplus > 0 or controller.value > before.value:
             allowance = max(controller.value - before.value, 0) / 10
             yield (controller := pruned(controller, surplus, allowance, deadline))

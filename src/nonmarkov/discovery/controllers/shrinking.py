@@ -15,17 +15,21 @@ _SMALL_CELLS = 4000
 _SINGLE_TRIES = 8
 _FEW = 16
 _POLISHES = 4
+_WRECKED = 0.03
 
 
 def pruned(controller: Controller, least: int, allowance: float, deadline: Deadline) -> Controller:
     """Drops the cheapest nodes: `least` of them, or more for a loss of about `allowance`."""
     nodes, losses, _ = _cheapest(controller, deadline)
     count = int(np.searchsorted(losses.cumsum(), allowance))
-    if count > max(least, controller.size // 10):
-        smaller = _without(controller, nodes[:count], -np.inf, deadline)
-        if smaller.value > controller.value - 4 * allowance:
+    tries = [(count, 4 * allowance)] if count > max(least, controller.size // 10) else []
+    # A removal can close a loop, which costs far more than the first order says.
+    tries += [(some, _WRECKED * abs(controller.value)) for some in (least, least // 3) if some > 0]
+    for some, loss in tries:
+        smaller = _without(controller, nodes[:some], -np.inf, deadline)
+        if smaller.value > controller.value - loss - losses[:some].sum():
             return smaller
-    return _without(controller, nodes[:least], -np.inf, deadline) if least > 0 else controller
+    return controller
 
 
 def trimmed(controller: Controller, floor: float, deadline: Deadline) -> Iterator[Controller]:
