@@ -149,7 +149,7 @@ def test_episodes_may_go_undiscounted_and_limits_count_real_steps():
 def chance_of(model, history):
     """Of the observations and rewards, given the actions: the forward algorithm."""
     mass, steps = model.start.copy(), zip(history.actions, history.rewards, strict=True)
-    if model.is_mdp:
+    if model.observes_start:
         mass *= np.arange(model.n_states) == history.observations[0]
     for (action, reward), seen in zip(steps, history.observations[1:], strict=True):
         after = np.zeros_like(mass)
@@ -190,7 +190,7 @@ def test_g_keeps_the_chance_of_every_history(filler, observations, base, actions
 
 @pytest.mark.parametrize(
     ("filler", "seen"),
-    [("prefix", [1, 9, 3]), ("repeat", [None, 1, 1, 3]), ("dummy", [None, 1, 4, 3])],
+    [("prefix", [1, 9, 3]), ("repeat", [1, 1, 3]), ("dummy", [1, 4, 3])],
 )
 def test_each_filler_shows_what_the_paper_says(filler, seen):
     seq = nm.sequentialize(random_model(0, 3), filler=filler)
@@ -256,3 +256,24 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(nm.InputError, match=message):
             call()
+
+
+@pytest.mark.parametrize("filler", ["repeat", "dummy"])
+@pytest.mark.parametrize("padding", ["duplicate", "mask"])
+def test_lemma_4_5_holds_at_the_start_of_an_mdp_that_hides_its_prefix(filler, padding):
+    rng = np.random.default_rng(35)
+    model = nm.Model.from_arrays(rng.dirichlet(np.ones(3), (5, 3)), rng.random((3, 5)), 0.9)
+    seq = nm.sequentialize(model, filler=filler, padding=padding)
+    best = pytest.approx(0.9 ** (2 / 3) * nm.plan(model).lower, abs=0.005)
+    assert nm.plan(seq).lower == best
+    found, solved, merged = nm.discover(seq), nm.solve(seq, steps=10**5), nm.aggregate(seq, 0.005)
+    for result in (found, solved, merged):
+        assert nm.evaluate(seq, result.agent).value == pytest.approx(result.value)
+        assert result.value == best
+    assert solved.verdict.value + solved.verdict.loss == best
+    assert nm.check(seq).value + nm.check(seq).loss == best
+
+
+def test_one_digit_keeps_the_default_state():
+    assert nm.check(nm.sequentialize("non-markov-reward")).markov is False
+    assert nm.learn(nm.sequentialize("keys")).q[0, 0] == pytest.approx(3, abs=0.1)

@@ -3,9 +3,6 @@
 The original states come first, in order, as the states with no digit chosen. For an MDP, state
 `node * n_states + s` is s with the prefix numbered `node`. A POMDP's state must also remember its
 last observation, so (state, observation) pairs follow the original states, and then the prefixes.
-
-A model that hides its state starts unobserved. So an MDP whose filler hides the prefix gets an
-opening state, the last one, whose only use is to show the first observation.
 """
 
 from dataclasses import dataclass
@@ -23,6 +20,7 @@ from nonmarkov.processes.model import Model
 from nonmarkov.processes.spaces import Finite
 
 MOST_OUTCOMES = 50_000_000
+_UNMASKED = "This filler does not show which digits are barred, so those repeat a legal action."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -49,6 +47,8 @@ class _Places(NamedTuple):
 
 def sequential_model(model: Model, filler: Filler, masks_padding: bool) -> SequentialModel:
     code, base, n_states = filler.code, filler.code.base, model.n_states
+    if model.shows_start:
+        raise InputError(f"{model.name} cannot be put in digits again; start from the original")
     fields = shared_fields(model, filler, masks_padding)
     nodes, first_leaf = nodes_above(code.digits, base), nodes_above(code.digits - 1, base)
     _require_room(model, n_states * nodes * base)
@@ -76,13 +76,9 @@ def sequential_model(model: Model, filler: Filler, masks_padding: bool) -> Seque
         states, emissions = fields["observations"], None
     else:
         shown = filler.symbol(seen, node)
-        if model.is_mdp:
-            first = np.tile(np.flatnonzero(model.start), base)
-            parts.append(_unpaid(np.full(base, len(first) // base), first, model.start[first]))
-            rewards, shown = np.vstack([rewards, np.zeros(base)]), np.append(shown, 0)
-            mask = None if mask is None else np.vstack([mask, np.ones(base, dtype=np.bool_)])
-            start = np.append(np.zeros(len(start)), 1.0)
-            fields |= _opening(fields)
+        fields["shows_start"] = model.is_mdp
+        if mask is not None and not filler.shows_prefix and nodes > 1:
+            mask, fields["notes"] = None, (*fields["notes"], _UNMASKED)
         states = Finite(len(shown))
         # With one digit there is no blank, and no step enters the states that would show it.
         shown = np.tile(np.minimum(shown, filler.space.size - 1), base)
@@ -99,20 +95,11 @@ def sequential_model(model: Model, filler: Filler, masks_padding: bool) -> Seque
     )
 
 
-def _opening(fields: dict[str, Any]) -> dict[str, Any]:
-    note = (
-        "An opening step shows the first observation, so values at the start are discounted once "
-        "more; lift_value allows for it."
-    )
-    limit = fields["time_limit"]
-    return {"opening": 1, "notes": (*fields["notes"], note), "time_limit": limit and limit + 1}
-
-
 def _require_room(model: Model, outcomes: int) -> None:
     if outcomes > MOST_OUTCOMES:
         raise InputError(
             f"in digits, the tables of {model.name} would have more than {MOST_OUTCOMES:,} "
-            "entries, which is the limit; a larger base makes fewer"
+            "entries, which is the limit"
         )
 
 

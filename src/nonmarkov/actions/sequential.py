@@ -13,7 +13,7 @@ In a table over digits, row `node * n + state` is one of the n states with a pre
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,8 +21,10 @@ from nonmarkov.actions.codes import Code, Digits, digits_of
 from nonmarkov.actions.fillers import Filler, node_of, nodes_above
 from nonmarkov.arrays import Bools, Floats
 from nonmarkov.errors import InputError
+from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.spaces import Finite
+from nonmarkov.states.automata import Automaton
 from nonmarkov.states.functions import History
 
 _ROUNDING = 1e-6
@@ -34,8 +36,6 @@ class Sequential(Process):
     code: Code
     filler: Filler
     masks_padding: bool
-    opening: int = 0
-    """1 if a step, whose digit is ignored, comes first to show the first observation."""
 
     @property
     def digits(self) -> int:
@@ -43,7 +43,7 @@ class Sequential(Process):
 
     def lower_value(self, value: Any) -> Any:
         """From a value at the original's start to the value at this one's."""
-        return value * self.gamma ** (self.digits - 1 + self.opening)
+        return value * self.gamma ** (self.digits - 1)
 
     def lift_value(self, value: Any) -> Any:
         return value / self.lower_value(1.0)
@@ -102,7 +102,7 @@ class Sequential(Process):
     def lift_history(self, history: History) -> History | None:
         """The inverse of g, or None for a history that g does not give."""
         _require_aligned(history)
-        if (len(history.actions) - self.opening) % self.digits:
+        if len(history.actions) % self.digits:
             return None
         try:
             lifted = self._completed(history)
@@ -116,8 +116,9 @@ class Sequential(Process):
 
     def _spelled(self, history: History, words: list[Digits], prefix: Digits) -> History:
         show, seen = self.filler.show, history.observations
-        observations = [None] * self.opening + [show(seen[0], ())]
-        actions, rewards = [0] * self.opening, [0.0] * self.opening
+        observations = [show(seen[0], ())]
+        actions: list[int] = []
+        rewards: list[float] = []
         for step, word in enumerate([*words, prefix]):
             partial = min(len(word), self.digits - 1)
             observations += [show(seen[step], word[: at + 1]) for at in range(partial)]
@@ -131,25 +132,23 @@ class Sequential(Process):
 
     def _completed(self, history: History) -> History:
         """The whole actions so far, padding read as its duplicate."""
-        first, d = self.opening, self.digits
-        starts = range(first, len(history.actions) - d + 1, d)
+        d = self.digits
+        starts = range(0, len(history.actions) - d + 1, d)
         return History(
-            [self.filler.real_part(shown) for shown in history.observations[first::d]],
+            [self.filler.real_part(shown) for shown in history.observations[::d]],
             [self.code.decode(history.actions[at : at + d]) for at in starts],
-            list(history.rewards[first + d - 1 :: d]),
+            list(history.rewards[d - 1 :: d]),
         )
 
     def _plain(self, history: History) -> Any:
         flatten = self.observations.flatten
         seen = [None if shown is None else flatten(shown) for shown in history.observations]
         rewards = [] if self.hides_rewards else list(history.rewards)
-        return seen, list(history.actions[self.opening :]), rewards
+        return seen, list(history.actions), rewards
 
     def _digit_chances(self, policy: Callable[[History], Any], history: History) -> Floats:
         base = self.code.base
-        if len(history.actions) < self.opening:
-            return np.full(base, 1 / base)
-        chosen = (len(history.actions) - self.opening) % self.digits
+        chosen = len(history.actions) % self.digits
         node = node_of(history.actions[len(history.actions) - chosen :], base)
         return np.asarray(self.lower_policy([policy(self._completed(history))])[node])
 
@@ -174,7 +173,9 @@ class Sequential(Process):
         """For each depth, [state, prefix, digit]."""
         numbers, base = _table(what, table), self.code.base
         nodes = nodes_above(self.digits, base)
-        if numbers.shape[1] != base or len(numbers) % nodes:
+        is_tabular = self.filler.kind == "prefix" or not isinstance(self.original, Model)
+        is_whole = is_tabular or len(numbers) == nodes * cast("Model", self.original).n_states
+        if numbers.shape[1] != base or len(numbers) % nodes or not is_whole:
             raise InputError(
                 f"{what} needs {base} columns and {nodes:,} rows for each state, "
                 f"not the shape {numbers.shape}"
@@ -185,8 +186,11 @@ class Sequential(Process):
 
 def shared_fields(original: Process, filler: Filler, masks_padding: bool) -> dict[str, Any]:
     """The constructor's arguments that do not depend on the kind of process."""
-    code, notes = filler.code, original.notes
-    if not (isinstance(original.default_state, str) and original.default_state == "obs"):
+    code, notes, state = filler.code, original.notes, original.default_state
+    is_unchanged = code.digits == 1 and code.words.tolist() == list(range(len(code.words)))
+    reads_actions = isinstance(state, Automaton) and state.transitions.ndim == 3
+    if state != "obs" and (not is_unchanged or reads_actions):
+        state = "obs"
         notes += (f"The default state of {original.name} does not read digits; here it is obs.",)
     return {
         "observations": filler.space,
@@ -196,6 +200,7 @@ def shared_fields(original: Process, filler: Filler, masks_padding: bool) -> dic
         "time_limit": original.time_limit and original.time_limit * code.digits,
         "hides_rewards": original.hides_rewards,
         "notes": notes,
+        "default_state": state,
         "original": original,
         "code": code,
         "filler": filler,

@@ -104,13 +104,13 @@ def _explore(
 
 
 def policy_graph(model: Model, agent: Agent) -> PolicyGraph | None:
-    """None for an MDP, and if the agent reads rewards or its memory is too large to list.
+    """None where the start is observed, and if the agent reads rewards or its memory is too large to list.
 
     Unreachable and equivalent nodes are removed. Nodes that differ only in which observations can
     happen are merged greedily, which need not give the fewest.
     """
     state_map = agent.state
-    if model.is_mdp or state_map.reads_rewards or not state_map.has_finite_memory:
+    if model.observes_start or state_map.reads_rewards or not state_map.has_finite_memory:
         return None
     dynamics, start = Dynamics.of(model), np.flatnonzero(model.start)
     width = _MEMORY + state_map.tracker().memory.shape[1]

@@ -1,11 +1,14 @@
 """`aggregate`."""
 
+from dataclasses import replace
 from typing import Any
 
+from nonmarkov.agents.opening import past_opening
 from nonmarkov.api.arguments import model_for
 from nonmarkov.errors import InputError, positive, suggestion
 from nonmarkov.planning.aggregation.aggregating import aggregate_model
 from nonmarkov.planning.aggregation.result import Aggregation
+from nonmarkov.processes.opening import with_opening
 from nonmarkov.progress import Deadline
 
 _GRIDS = ("measured", "theorem")
@@ -39,4 +42,18 @@ def aggregate(
     if binary not in (False, True):
         raise InputError(f"binary must be True or False, not {binary!r}")
     model = model_for("aggregating", model, gamma)
-    return aggregate_model(model, epsilon, bool(binary), grid, Deadline(seconds))
+    if not model.shows_start:
+        return aggregate_model(model, epsilon, bool(binary), grid, Deadline(seconds))
+    gamma = model.gamma
+    found = aggregate_model(
+        with_opening(model), epsilon * gamma, bool(binary), grid, Deadline(seconds)
+    )
+    low, high = found.loss_interval
+    return replace(
+        found,
+        agent=past_opening(found.agent, model),
+        epsilon=epsilon,
+        value=found.value / gamma,
+        loss=found.loss / gamma,
+        loss_interval=(low / gamma, high / gamma),
+    )

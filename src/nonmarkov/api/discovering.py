@@ -1,9 +1,14 @@
 """`discover`."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
+from nonmarkov.agents.opening import past_opening
 from nonmarkov.api.arguments import model_for
 from nonmarkov.discovery.result import Discovery
+from nonmarkov.errors import Interrupted
+from nonmarkov.processes.model import Model
+from nonmarkov.processes.opening import with_opening
 
 
 def discover(
@@ -29,4 +34,26 @@ def discover(
         return discover_mdp(model, max_states, seconds, tolerance)
     from nonmarkov.discovery.pomdp import discover_pomdp
 
-    return discover_pomdp(model, max_states, seconds, seed, tolerance)
+    if not model.shows_start:
+        return discover_pomdp(model, max_states, seconds, seed, tolerance)
+    try:
+        found = discover_pomdp(with_opening(model), max_states, seconds, seed, tolerance)
+    except Interrupted as stop:
+        raise Interrupted(_past_opening(cast("Discovery", stop.result), model)) from None
+    return _past_opening(found, model)
+
+
+def _past_opening(found: Discovery, model: Model) -> Discovery:
+    agent = past_opening(found.agent, model)
+    frontier = (
+        replace(point, agent=past_opening(point.agent, model), value=point.value / model.gamma)
+        for point in found.frontier
+    )
+    return replace(
+        found,
+        state=agent.state.source,
+        agent=agent,
+        frontier=tuple(frontier),
+        value=found.value / model.gamma,
+        upper=found.upper and found.upper / model.gamma,
+    )

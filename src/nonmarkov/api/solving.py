@@ -25,6 +25,7 @@ from nonmarkov.states.maps import BoundMap
 
 _CHECKING_SHARE = 0.05
 _EVALUATING_SHARE = 0.2
+_SHORTFALL = 0.01
 _IGNORES_REWARDS = "The search and its bound cover agents that remember no rewards."
 
 
@@ -83,6 +84,11 @@ def _from_model(
         notes = (*solution.notes, "Stopped before Q-learning had finished.")
         raise Interrupted(replace(solution, seconds=deadline.elapsed, notes=notes)) from None
     learned = evaluate_agent(model, learning.agent)
+    if not learned.value >= found.value - _SHORTFALL * abs(found.value) - verdict.tolerance:
+        note = (
+            f"Q-learning fell short of the planned agent on its map, in {learning.steps:,} steps."
+        )
+        solution = replace(solution, notes=(*solution.notes, note))
     return replace(
         _better(solution, model, learning.agent, learned),
         learned_agent=learning.agent,

@@ -11,6 +11,7 @@ from nonmarkov.checking.evidence import Evidence
 from nonmarkov.checking.limit import Behaviour, NoLimit, limit_of
 from nonmarkov.checking.result import Consequences, Status
 from nonmarkov.checking.spreads import same_dynamics
+from nonmarkov.planning.pomdp import plan_pomdp
 from nonmarkov.planning.surrogate import decisive_q
 from nonmarkov.planning.tolerances import scaled_tolerance
 from nonmarkov.states.product import Product
@@ -33,6 +34,11 @@ def consequences(
     except NoLimit as reason:
         return Consequences(markov, limit_note=str(reason))
     agent = Agent(pairs.state_map, q)
+    if status != "uniform" and not caveat and (tied := _ties(q, evidence.seen.tolerance)):
+        caveat = (
+            f"The best actions tie in {tied:,} of the states. A run may break those ties otherwise, "
+            "and so earn more or less."
+        )
     found = Consequences(markov, np.where(q > -np.inf, q, 0.0), caveat, agent)
     if (earned := exact_evaluation(evidence.model, agent)) is None:
         return found
@@ -41,6 +47,10 @@ def consequences(
     least = max(optimum[0] - earned.interval[1], 0.0)
     most = max(optimum[1] - earned.interval[0], least)
     return replace(found, value=earned.value, loss=least, loss_interval=(least, most))
+
+
+def _ties(q: Floats, tolerance: float) -> int:
+    return int(((q > q.max(axis=1, keepdims=True) - tolerance).sum(axis=1) > 1).sum())
 
 
 def _limit(
@@ -59,6 +69,10 @@ def _limit(
 def _optimum(evidence: Evidence, value: float) -> tuple[float, float]:
     if plan := evidence.seen if evidence.model.is_mdp else evidence.history_plan():
         return plan.lower, plan.upper
+    if evidence.model.shows_start:
+        plan = plan_pomdp(evidence.model, evidence.tolerance / 10, evidence.deadline.seconds / 2)
+        # Seeing rewards, as the map may, can help no more than seeing the state.
+        return plan.lower, evidence.seen.upper if evidence.state_map.reads_rewards else plan.upper
     bounds = evidence.bounds
     for _ in range(_MOST_ROUNDS):
         is_closed = bounds.improve(evidence.tolerance / 10, evidence.deadline, backups=_BACKUPS)

@@ -29,13 +29,14 @@ def spread_ceiling(model: Model, pairs: Product, seen: Plan) -> float:
     upper, allowed = decisive_q(seen)[pairs.hidden], model.allowed[pairs.hidden]
     n_pairs, n_actions = upper.shape
     is_entered = np.bincount(pairs.transitions.indices, minlength=n_pairs) > 0
+    is_entered |= model.shows_start
     # An unobserved start may share its state with nothing, and then needs no good action.
     best = np.full((pairs.state_map.size, n_actions), -np.inf)
     np.maximum.at(best, pairs.states[is_entered], upper[is_entered])
     first = np.flatnonzero(pairs.start)
     states = np.where(is_entered, pairs.states, -1)
     opening = pairs.states[first[0]]
-    states = np.append(states, opening if opening in states else -1)
+    states = np.append(states, opening if opening in states and not model.shows_start else -1)
 
     def ceiling(preferences: Floats) -> float:
         chosen = np.where(allowed, np.nan_to_num(preferences), -np.inf).argmax(axis=1)

@@ -72,7 +72,7 @@ def same_dynamics(
         return widest_gap(quantity + margin, quantity - margin, states).size <= slack
 
     return (
-        agree(allowed * 1.0, 0.0)
+        agree(allowed.astype(np.float64), 0.0)
         and agree(rewards, tolerance)
         and all(agree(transitions @ mark[next_states], 0.0) for mark in marks)
     )

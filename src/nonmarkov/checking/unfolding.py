@@ -156,10 +156,10 @@ def unfold(model: Model, state_map: BoundMap, most_nodes: int) -> Unfolding:
     first = np.flatnonzero(model.start)
     openings = np.zeros(len(first), dtype=ENTRY)
     openings["state"] = first
-    openings["weight"] = 1.0 if model.is_mdp else np.maximum(model.start[first], _SMALLEST)
+    openings["weight"] = 1.0 if model.observes_start else np.maximum(model.start[first], _SMALLEST)
     shown, reward_values = _as_seen(model, state_map.reads_rewards)
     width = _MEMORY + state_map.tracker().memory.shape[1]
-    roots = len(first) if model.is_mdp else 1
+    roots = len(first) if model.observes_start else 1
     most_nodes = roots + min(most_nodes, _MOST_CELLS // (width + model.n_actions) + 1)
     graph = _Graph(
         key_index(np.empty((0, width)), most_nodes),
@@ -177,7 +177,7 @@ def unfold(model: Model, state_map: BoundMap, most_nodes: int) -> Unfolding:
         tracker,
         graph,
         openings,
-        model.is_mdp,
+        model.observes_start,
         reward_values,
         np.zeros((1, 1)),
     )
@@ -197,7 +197,7 @@ def unfold(model: Model, state_map: BoundMap, most_nodes: int) -> Unfolding:
         keys_in(graph.nodes)[:, _STATE].astype(np.int64),
         transitions,
         expanded == nodes,
-        np.append(model.start[first] if model.is_mdp else 1.0, np.zeros(nodes - roots)),
+        np.append(model.start[first] if model.observes_start else 1.0, np.zeros(nodes - roots)),
         graph.links[:nodes],
         reward_values,
     )

@@ -39,8 +39,11 @@ class Model(Process):
     emissions: Sparse | None = None
     """Observation probabilities, [action * n_states + next state, observation].
 
-    None for an MDP, which shows its state, the first one too. A POMDP starts unobserved.
+    None for an MDP, which shows its state, the first one too.
     """
+    shows_start: bool = False
+    """Whether a POMDP shows its first state, as if it had just entered it. Those states must each
+    emit their own index, and nothing may be masked. Any other POMDP starts unobserved."""
     mask: Bools | None = None
     """Which actions are allowed, [state, action]. In a POMDP the observation reveals it."""
 
@@ -104,7 +107,7 @@ class Model(Process):
 
     @property
     def observes_start(self) -> bool:
-        return self.is_mdp
+        return self.is_mdp or self.shows_start
 
     @cached_property
     def transitions(self) -> Sparse:

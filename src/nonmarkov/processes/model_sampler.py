@@ -95,6 +95,7 @@ class ModelSampler(NamedTuple):
     n_states: int
     n_actions: int
     is_mdp: bool
+    observes_start: bool
     pays_by_outcome: bool
     moves: AliasTable
     starts: AliasTable
@@ -111,7 +112,7 @@ class ModelSampler(NamedTuple):
     def reset(self, lane: int) -> int:
         hidden = self.starts.sample(0, self.random)
         self.lanes[3 * lane] = hidden
-        return hidden if self.is_mdp else UNOBSERVED
+        return hidden if self.observes_start else UNOBSERVED
 
     def send(self, lane: int, action: int) -> None:
         for_slot, for_entry = draw(self.random)
@@ -161,6 +162,7 @@ def model_sampler(model: Model, seed: np.random.SeedSequence, lanes: int) -> Mod
         model.n_states,
         model.n_actions,
         model.is_mdp,
+        model.observes_start,
         paid is not None,
         moves,
         starts,

@@ -37,8 +37,8 @@ def _aggregation(result: Aggregation) -> Iterator[str]:
         f"{result.epsilon:g}."
     )
     yield (
-        f"Theorem {theorem} promises that with at most {_power(result.log10_bound)} states, in "
-        f"cells of width {result.theorem_width:.3g}."
+        f"Theorem {theorem} needs at most {_power(result.log10_bound)} states for that, given "
+        f"exact values and cells of width {result.theorem_width:.3g}."
     )
     if result.binary:
         yield f"Lifted to whole actions, the agent has {counted(result.lifted_states, 'state')}."

@@ -43,7 +43,7 @@ def from_gymnasium(space: spaces.Space[Any]) -> Space:
             return Group(tuple(map(from_gymnasium, space.values())), tuple(space.keys()))
     raise InputError(
         f"a {type(space).__name__} space is not supported; Discrete, MultiDiscrete, MultiBinary, "
-        f"Box, Tuple and Dict are. {_USE_FEATURES}"
+        "Box, Tuple and Dict are. Wrap the environment so that it uses one of those."
     )
 
 

@@ -57,6 +57,7 @@ class _Tables(NamedTuple):
     outcome_rewards: Floats  # empty if there are none
     allowed: Bools
     start: Floats
+    observes_start: bool
     shown_offsets: Ints  # empty for an MDP
     shown: Ints
     shown_chances: Floats
@@ -89,7 +90,7 @@ def _explore(model: _Tables, tracker: Tracker, q: Floats, chain: _Chain, fields:
     n_states, n_actions = model.rewards.shape
     for hidden in range(n_states):
         if model.start[hidden] > 0:
-            state = tracker.begin(0, hidden if is_mdp else UNOBSERVED, fields)
+            state = tracker.begin(0, hidden if model.observes_start else UNOBSERVED, fields)
             chain.start[_pair(pairs, tracker, hidden, state)] = model.start[hidden]
     pair = edges = 0
     while pair < pairs.used[0]:
@@ -254,6 +255,7 @@ def _tables(model: Model) -> _Tables:
         np.empty(0) if model.outcome_rewards is None else model.outcome_rewards,
         model.allowed,
         model.start,
+        model.observes_start,
         shown.indptr[: 0 if model.is_mdp else None].astype(np.int64),
         shown.indices.astype(np.int32),
         shown.data,

@@ -136,8 +136,9 @@ def _listed(model: Model, belief: Floats, action: int) -> Iterator[tuple[_Step, 
 def _belief(model: Model, history: History, actions: list[int]) -> Floats:
     """The chance of each hidden state, up to a common factor."""
     belief = model.start
-    if model.is_mdp:
-        belief = belief * (np.arange(model.n_states) == model.states.index(history.observations[0]))
+    if model.observes_start:
+        first = model.observations.index(history.observations[0])
+        belief = belief * (np.arange(model.n_states) == first)
     for time, action in enumerate(actions):
         before, belief = belief / (belief.sum() or 1), np.zeros(model.n_states)
         for entered, step, chance in _branches(model, before, action):

@@ -73,6 +73,10 @@ class SequentialActions(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructor
             raise InputError("mask must be a function of the observation and the fields chosen")
         if max_episode_steps is not None:
             limit = whole_number("max_episode_steps", max_episode_steps)
+            if (own := env.spec and env.spec.max_episode_steps) and own < limit:
+                raise InputError(
+                    f"max_episode_steps is {limit}, but the environment stops at {own}"
+                )
             env = gymnasium.wrappers.TimeLimit(env, limit)
         gymnasium.Wrapper.__init__(self, env)
         self.code = code_for(from_gymnasium(env.action_space), base, code, precision)
@@ -83,6 +87,8 @@ class SequentialActions(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructor
         self.observation_space = self._layout.space
         self._rule, self._speller, self._position = mask, Speller(self.code), _BEFORE_RESET
         self._has_masks = env.has_wrapper_attr("action_masks")
+        sizes = self.code.actions.sizes if self.code.actions.is_finite else ()
+        self._is_ambiguous = len(sizes) > 1 and self.code.actions.size == sum(sizes)
         self._digit = {digit: digit for digit in range(self.code.base)}
 
     def reset(
@@ -121,9 +127,7 @@ class SequentialActions(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructor
     def _own_masks(self) -> Any:
         """This method gives each field's flags end to end, even if they are one for each action."""
         mask, actions = self.env.get_wrapper_attr("action_masks")(), self.code.actions
-        is_ambiguous = actions.is_finite and len(actions.sizes) > 1
-        is_ambiguous = is_ambiguous and actions.size == sum(actions.sizes)
-        if is_ambiguous and not isinstance(mask, dict | None) and len(mask) == actions.size:
+        if self._is_ambiguous and not isinstance(mask, dict | None) and len(mask) == actions.size:
             return np.split(np.asarray(mask), np.cumsum(actions.sizes[:-1]))
         return mask
 
@@ -133,7 +137,7 @@ class SequentialActions(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructor
         mask = rule = None
         if not terminated:  # values look past a truncation, so its mask still counts
             mask = info.get("action_mask")
-            if mask is None and self._has_masks:
+            if self._has_masks and (mask is None or self._is_ambiguous):
                 mask = self._own_masks()
             if self._rule is not None:
                 rule = partial(self._rule, copy.deepcopy(observation))

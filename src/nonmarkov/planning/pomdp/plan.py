@@ -1,18 +1,20 @@
 """Bounds on the optimal value of a POMDP at its start. They hold however early the search stops."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nonmarkov.errors import Interrupted, positive
 from nonmarkov.planning.pomdp.bounds import BeliefBounds
 from nonmarkov.planning.result import Plan
 from nonmarkov.processes.model import Model
+from nonmarkov.processes.opening import with_opening
 from nonmarkov.progress import Deadline, bar
 
 TOLERANCE = 1e-3
 _RESOLUTION = 1e-11
 """The share of a value that rounding may blur, over a long horizon."""
 _SECONDS_PER_UPDATE = 0.1
+_VALUES = ("lower", "upper", "error", "tolerance")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -35,6 +37,11 @@ def plan_pomdp(
     deadline = Deadline(seconds)
     if tolerance is not None:
         tolerance = positive("tolerance", tolerance)
+    if model.shows_start:
+        gamma = model.gamma
+        plan = plan_pomdp(with_opening(model), tolerance and tolerance * gamma, seconds)
+        scaled = {name: getattr(plan, name) / gamma for name in _VALUES}
+        return replace(plan, **scaled)
     bounds = BeliefBounds(model, deadline)
     tolerance = tolerance or default_tolerance(bounds)
     try:

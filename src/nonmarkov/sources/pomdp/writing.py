@@ -40,6 +40,8 @@ def write_pomdp(model: Model, path: str | os.PathLike[str]) -> None:
             f"{model.name} has an action mask, which a .pomdp file cannot hold. To allow every "
             "action, write dataclasses.replace(model, mask=None)."
         )
+    if model.shows_start:
+        raise InputError(f"{model.name} shows its first state, which a .pomdp file cannot hold")
     lines = _lines(model)
     with atomic_write(Path(path)) as file:
         while some := "".join(islice(lines, _LINES_AT_ONCE)):
