@@ -104,7 +104,7 @@ def _explore(
 
 
 def policy_graph(model: Model, agent: Agent) -> PolicyGraph | None:
-    """None where the start is observed, and if the agent reads rewards or its memory is too large to list.
+    """None if the start is observed, or the agent reads rewards or remembers too much to list.
 
     Unreachable and equivalent nodes are removed. Nodes that differ only in which observations can
     happen are merged greedily, which need not give the fewest.

@@ -28,6 +28,7 @@ _UNTUNED = Style(exploration=(DEFAULT_EXPLORATION, DEFAULT_EXPLORATION), horizon
 _SECOND_BEST = 1.4
 """The shortfall of a map that works with only some of the settings."""
 _PATIENCE = 5
+_LARGE = 100
 _PRECISION = 1e-5
 _TRIAL_SEEDS = 1 << 48
 """Trials draw on seeds of their own, so that a later run is no replay of one."""
@@ -58,6 +59,8 @@ def learnable(
     first = completed(plan, deadline)
     yield (best := Candidate(plan, first))
     memory: Memory | None = explored(first, deadline)
+    if memory is not None and plan.size >= _LARGE:  # trials are dear, and the worst lumps few
+        memory = split(memory, min(plan.size // 16, most - memory.states), deadline) or memory
     failures = 0
     while memory is not None and memory.states <= most and failures < _PATIENCE:
         safer = memory

@@ -31,7 +31,7 @@ class Style(NamedTuple):
 
     exploration: tuple[float, float] = (0.4, 0.1)
     optimism: float = 0.0
-    """The table's first value, in units of the largest reward."""
+    """The table's first value, in units of the largest reward, and at most the horizon."""
     haste: float = 1.0
     """How much faster than by default the step size falls."""
     horizon: float = _SHORT_HORIZON
@@ -41,11 +41,13 @@ class Style(NamedTuple):
 
 
 USUAL = Style()
-HOPEFUL = Style(exploration=(0.1, 0.02), optimism=3.0)
-"""For rewards at the end of a long sequence of right actions."""
-BRISK = HOPEFUL._replace(exploration=(0.1, 0.05), restart=0.025)
+OPTIMISTIC = Style(exploration=(0.1, 0.02), optimism=math.inf)
+"""For plans that random actions spoil, so that optimism must do the exploring."""
 STEADY = Style(exploration=(0.5, 0.2), haste=4.0, restart=0.025)
 """For small differences between actions, under much noise."""
+HOPEFUL = Style(exploration=(0.1, 0.02), optimism=3.0)
+"""For rare rewards at the end of a long sequence of right actions."""
+BRISK = Style(exploration=(0.1, 0.05), optimism=3.0, restart=0.025)
 FARSIGHTED = Style(horizon=math.inf)
 
 
@@ -61,14 +63,13 @@ def attempt(model: Model, state_map: BoundMap, steps: int, seed: int, style: Sty
         step_size=StepSize(style.haste * (1 - model.gamma) or None),
         exploration=style.exploration,
         restart=max(restart_chance(model, None), style.restart),
-        initial=style.optimism * max(float(model.rewards.max()), 0.0),
+        initial=min(style.optimism, _horizon(model)) * max(float(model.rewards.max()), 0.0),
     )
 
 
 def usual_steps(model: Model, state_map: BoundMap) -> int:
     """What is often enough to learn on a map of this size."""
-    horizon = 1 / max(1 - model.gamma, 1 / _SHORT_HORIZON)
-    steps = int(_STEPS_PER_PAIR_AND_HORIZON * state_map.size * model.n_actions * horizon)
+    steps = int(_STEPS_PER_PAIR_AND_HORIZON * state_map.size * model.n_actions * _horizon(model))
     return min(max(steps, _FEWEST_STEPS), MOST_STEPS // 10)
 
 
@@ -90,6 +91,7 @@ def learn_on(
     budget = MOST_STEPS if steps is None else whole_number("steps", steps, most=2**53)
     styles = [
         USUAL,
+        OPTIMISTIC,
         STEADY,
         HOPEFUL,
         BRISK,
@@ -120,6 +122,10 @@ def learn_on(
             break
     assert best is not None
     return replace(best, steps=used)
+
+
+def _horizon(model: Model) -> float:
+    return 1 / max(1 - model.gamma, 1 / _SHORT_HORIZON)
 
 
 def _value(model: Model, run: Learning) -> float:
