@@ -171,6 +171,20 @@ def test_a_python_map_sees_actions_that_have_no_index():
     assert np.array_equal(shown[-1], taken[3])
 
 
+def test_switches_packed_into_one_number():
+    weights = np.random.default_rng(5).choice([-1, 1], 30)
+    env = Bandit(spaces.Discrete(2**30), lambda s, a: weights @ (a >> np.arange(30) & 1))
+    assert nm.learn(env, steps=3000).agent.reset(0) == (weights > 0) @ 2 ** np.arange(30)
+
+
+def test_old_steps_are_thinned_when_memory_is_full(monkeypatch):
+    monkeypatch.setattr("nonmarkov.learning.experience._MOST_STEPS", 701)
+    weights = np.random.default_rng(6).choice([-1, 1], 20)
+    result = nm.learn(Bandit(spaces.MultiBinary(20), lambda s, a: weights @ a), steps=5000)
+    assert result.agent.reset(0).tolist() == (weights > 0).tolist()
+    assert result.q_of(0, weights > 0) == pytest.approx((weights > 0).sum(), abs=0.5)
+
+
 @pytest.mark.parametrize("actions", [spaces.Discrete(1024), spaces.MultiBinary(10)])
 def test_unrelated_rewards_fall_back_to_the_exact_mode(actions):
     rewards = np.random.default_rng(4).normal(size=1024)
@@ -192,6 +206,7 @@ def test_unrelated_rewards_fall_back_to_the_exact_mode(actions):
         (100, {"steps": 100_000}, "flat"),
         (100, {"steps": 100_000, "base": 2}, "exact"),
         (300, {"steps": 200_000}, "exact"),
+        (2**16, {}, "shared"),
         (10**9, {"steps": 1000}, "shared"),
         (10**9, {"steps": 1000, "initial": 5}, "exact"),
         (10**9, {"steps": 1}, "shared"),

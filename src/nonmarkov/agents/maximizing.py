@@ -12,14 +12,22 @@ import numpy as np
 from nonmarkov.agents.elimination import Elimination, Lists, elimination
 from nonmarkov.agents.terms import CENTRE, FORM, ORDER, SHIFT, VARIABLE, WIDTH, Terms, atom_value
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.compiling import inlined, kernel_with, struct
-from nonmarkov.processes.choice import ADDRESS, BY_ACTION, IS_KEPT, KIND, NO_MASK, Choice
+from nonmarkov.compiling import inlined, signed, struct
+from nonmarkov.processes.choice import (
+    ADDRESS,
+    BY_ACTION,
+    IS_KEPT,
+    KIND,
+    NO_MASK,
+    Choice,
+    inner_kernel,
+)
 from nonmarkov.random_bits import below, draw
 
 _FEW_STATES = 256
 # Each pair is (for few states, for many).
 _MOST_CELLS = (2**14, 2**8)
-_KICKS = (200, 4)
+_KICKS = (400, 4)
 _MOST_REMEMBERED_RANKS = 2**21
 _KICKS_A_RESTART = 25
 _MOST_SWEEPS = 50
@@ -56,7 +64,7 @@ class Maximizer(NamedTuple):
 
     def best_action(self, state: int) -> float:
         """Puts the best allowed action found in the choice, and returns its value."""
-        return _recall(self, state)
+        return _recall(self, signed(state))
 
 
 def maximizer(terms: Terms, choice: Choice, keys: Floats, probe: Floats, met: int) -> Maximizer:
@@ -64,6 +72,8 @@ def maximizer(terms: Terms, choice: Choice, keys: Floats, probe: Floats, met: in
     fields, is_crowded = len(choice.ranks), met > _FEW_STATES
     first_load = fields + 1 + keys.shape[1]
     plan = elimination(terms, choice.counts, first_load, _MOST_CELLS[is_crowded])
+    if len(plan.order) < fields:  # large tables are worth their cost only for an exact answer
+        plan = elimination(terms, choice.counts, first_load, _MOST_CELLS[-1])
     work = _Work(
         np.zeros(first_load + len(terms.loads)),
         np.zeros(fields, dtype=np.int64),
@@ -141,7 +151,7 @@ def _message(plan: Elimination, level: Ints, field: int) -> int:
     return int(plan.starts[field] + cell)
 
 
-@kernel_with(_nrt=False)
+@inner_kernel
 def _eliminate(search: Maximizer) -> None:
     """Sets the fields of the order to their best levels, given the others and loads aside."""
     plan, work = search.plan, search.work
@@ -166,7 +176,7 @@ def _eliminate(search: Maximizer) -> None:
         _set_level(search, field, work.choices[_message(plan, work.level, field)])
 
 
-@kernel_with(_nrt=False)
+@inner_kernel
 def _climb(search: Maximizer, first: int) -> None:
     """Improves one field at a time, from `first` round, until none can be improved."""
     plan, fields, settled = search.plan, len(search.work.level), 0
@@ -186,14 +196,17 @@ def _climb(search: Maximizer, first: int) -> None:
             break
 
 
-@kernel_with(_nrt=False)
+@inner_kernel
 def _polish(search: Maximizer) -> bool:
-    """Looks between the levels of wide fields, in halving steps. Returns whether any moved."""
+    """Looks between the levels of wide fields, a bit at a time. Returns whether any moved."""
     plan, choice, moved = search.plan, search.choice, False
     for field in range(len(choice.counts)):
         count, rank = choice.counts[field], int(search.work.x[field])
-        step = count // 8 * (_level_count(plan, field) < count)
-        best = _sum(search, plan.touching, field) if step else 0.0
+        if _level_count(plan, field) == count:
+            continue
+        step, best = 1, _sum(search, plan.touching, field)
+        while 2 * step < count:
+            step *= 2
         while step:
             for aim in (max(rank - step, 0), min(rank + step, count - 1)):
                 other = choice.nearest_allowed(field, aim)
@@ -206,7 +219,7 @@ def _polish(search: Maximizer) -> bool:
     return moved
 
 
-@kernel_with(_nrt=False)
+@inner_kernel
 def _total(search: Maximizer) -> float:
     total, work = 0.0, search.work
     for shape in range(len(work.coefficients)):
@@ -216,7 +229,7 @@ def _total(search: Maximizer) -> float:
     return total
 
 
-@kernel_with(_nrt=False)
+@inner_kernel
 def _search(search: Maximizer) -> float:
     plan, work, fields = search.plan, search.work, len(search.work.level)
     work.random[0], best = 0, -np.inf
@@ -249,7 +262,7 @@ def _search(search: Maximizer) -> float:
     return _total(search)
 
 
-@kernel_with(_nrt=False)
+@inner_kernel
 def _scan(search: Maximizer) -> float:
     """Tries every action of a mask that lists them."""
     choice, best, chosen = search.choice, -np.inf, 0
@@ -264,7 +277,7 @@ def _scan(search: Maximizer) -> float:
     return best
 
 
-@kernel_with(_nrt=False)
+@inner_kernel
 def _recall(search: Maximizer, state: int) -> float:
     choice, plan, work, fields = search.choice, search.plan, search.work, len(search.choice.ranks)
     mask = choice.offer[ADDRESS]

@@ -1,8 +1,8 @@
 """Action values as a sum of terms, each a weight times a product of a few atoms.
 
-An atom is a ramp, a tent or an arch over one variable. The variables are, in this order: the
-action's fields, the state's number, the state's own fields, and loads. A load is a weighted sum
-of the action's fields, such as the use of a shared capacity.
+An atom is a ramp, a tent or an arch over one variable, or one of its bits. The variables are, in
+this order: the action's fields, the state's number, the state's own fields, and loads. A load is
+a weighted sum of the action's fields, such as the use of a shared capacity.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from nonmarkov.arrays import Floats, Ints
 from nonmarkov.compiling import inlined, kernel_with
 
 VARIABLE, FORM, CENTRE, WIDTH, SHIFT, ATOM = range(6)
-RAMP, TENT, ARCH = range(3)
+RAMP, TENT, ARCH, BIT = range(4)
 ONE = (0.0, TENT, 0.0, 1e300, 0.0)
 """Atom 0, a tent so wide that it is 1 everywhere. It fills up a term of fewer atoms."""
 ORDER = 4
@@ -29,6 +29,8 @@ _CHUNK = 1024
 @inlined
 def atom_value(form: float, distance: float, shift: float) -> float:
     """`distance` is from the centre, in widths."""
+    if form == BIT:
+        return 1.0 if distance / 2 - np.floor(distance / 2) > 0.5 else -1.0
     distance = min(max(distance, -1.0), 1.0)
     fall = abs(distance) if form == TENT else distance * distance
     return (distance if form == RAMP else 1.0 - fall) - shift

@@ -13,7 +13,7 @@ from nonmarkov.actions.codes import digits_needed
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.compiling import kernel_with, signed, struct
 from nonmarkov.errors import InputError
-from nonmarkov.processes.choice import Choice
+from nonmarkov.processes.choice import Choice, inner_kernel
 
 MOST_CELLS = 200_000_000
 """Each takes 16 bytes."""
@@ -56,7 +56,7 @@ class Tree(NamedTuple):
             digit, best = self.best_digit(node, position)
             ranks[self.layout[position, _FIELD]] += digit * self.layout[position, _BLOCK]
             node = self.links[np.uint64(node + digit)]
-        return best if self.choice.is_allowed() else _best_allowed(self, state)
+        return best if self.choice.is_allowed() else _best_allowed(self, signed(state))
 
     def leaf_of(self, state: int, ranks: Ints, stores: bool) -> int:
         """The action's cell. If it `stores` the missing nodes, `settle` may follow."""
@@ -93,7 +93,7 @@ class Tree(NamedTuple):
             self.values[above] = best
 
 
-@kernel_with(_nrt=False)
+@inner_kernel
 def _best_allowed(tree: Tree, state: int) -> float:
     """Branch and bound: a cell's value bounds that of every allowed action below it."""
     choice, layout, path, ranks = tree.choice, tree.layout, tree.path, tree.choice.ranks

@@ -3,12 +3,12 @@
 A variable with few values gets an indicator for each, so their order does not matter. One with
 many gets a ramp and bumps that follow its binary digits: a bump spans the ranks that share a
 prefix, and the two that halve it are offered once it is in use. Bumps are arches, which suit a
-smooth peak, except on the load, where tents suit the kink at a capacity.
+smooth peak, except on the load, where tents and hinges suit the kink at a capacity.
 """
 
 import numpy as np
 
-from nonmarkov.agents.terms import ARCH, FORM, ONE, RAMP, TENT, VARIABLE, Rows
+from nonmarkov.agents.terms import ARCH, BIT, FORM, ONE, RAMP, TENT, VARIABLE, Rows
 from nonmarkov.arrays import Bools, Floats, Ints
 
 MOST_NUMBERED_STATES = 256
@@ -16,6 +16,7 @@ MOST_NUMBERED_STATES = 256
 _FEW_VALUES = 16
 _FEWEST_VISITS = 8
 _FEW_FIELDS = 2
+_HINGES = 24
 
 
 class Stock:
@@ -30,10 +31,20 @@ class Stock:
             if 2 < count <= _FEW_VALUES:
                 for rank in range(count):
                     self._add(field, TENT, rank, 1, 1 / count)
-            depth = (count > 3) if count <= _FEW_VALUES else 5 if self.fields <= _FEW_FIELDS else 2
+            if 3 < count <= _FEW_VALUES:
+                middle = (count - 1) / 2
+                self._add(field, ARCH, middle, middle, 1 - (count + 1) / (3 * (count - 1)))
+            depth = 0 if count <= _FEW_VALUES else 5 if self.fields <= _FEW_FIELDS else 2
             self._cover(field, 0, count - 1, depth)
+            if count > _FEW_VALUES and self.fields <= _FEW_FIELDS:  # it may be switches, packed
+                for place in range((count - 1).bit_length()):
+                    self._add(field, BIT, -0.5, 2**place, 0)
         if sum(count > 1 for count in self.counts) > _FEW_FIELDS:
-            self._cover(self.load, 0, sum(self.counts) - self.fields, depth=4)
+            most = sum(self.counts) - self.fields
+            self._cover(self.load, 0, most, depth=4)
+            for knot in np.unique(np.linspace(0, most, _HINGES + 2).round())[1:-1]:
+                side = 1 if 2 * knot >= most else -1  # a ramp that is 0 from the knot to the middle
+                self._add(self.load, RAMP, knot + side * most / 2, most / 2, -side)
 
     @property
     def variables(self) -> Ints:
@@ -44,8 +55,10 @@ class Stock:
 
     @property
     def is_bump(self) -> Bools:
-        is_arch: Bools = (self.atoms[:, FORM] == ARCH) | (self.variables == self.load)
-        return is_arch
+        variables = self.variables
+        is_narrow = np.isin(variables, np.flatnonzero(np.array(self.counts) <= _FEW_VALUES))
+        is_bump: Bools = ((self.atoms[:, FORM] >= ARCH) & ~is_narrow) | (variables == self.load)
+        return is_bump
 
     def meet(self, rows: Rows) -> None:
         """Adds atoms for the states in these rows."""
@@ -72,8 +85,8 @@ class Stock:
 
     def refine(self, used: Ints) -> None:
         """Offers finer bumps within those in use, and their like beside them."""
-        for variable, _, centre, width, _ in self.atoms[np.unique(used[self.is_bump[used]])]:
-            if variable >= self.fields or self.counts[int(variable)] > _FEW_VALUES:
+        for variable, form, centre, width, _ in self.atoms[np.unique(used[self.is_bump[used]])]:
+            if form in (TENT, ARCH):
                 for offset, scale in ((-0.5, 0.5), (0.5, 0.5), (-2, 1), (2, 1)):
                     self._bump(int(variable), centre + offset * width, scale * width)
         self.atoms = np.array(list(self._numbers))

@@ -37,7 +37,7 @@ from nonmarkov.processes.process import Process
 from nonmarkov.processes.sampling import LEARNING, notes_on, sampler_for, seeds_for
 from nonmarkov.states.maps import BoundMap
 
-NO_GUARANTEE = "none: values are shared among actions, and need not converge to Q*"
+NO_GUARANTEE = "none, since values that are shared among actions need not converge to Q*"
 _FELL_BACK = "The actions' values showed too little structure to share, so each got its own."
 _MOST_LISTED = 2**16
 

@@ -38,6 +38,7 @@ class ExactTable(NamedTuple):
     taken: Ints  # [field]
     drawn: Ints
     cells_a_path: int
+    least_rate: float  # at which step sizes fall
 
     def choose_action(
         self, sampler: Sampler, learner: Learner, lane: int, state: int, explore: int
@@ -80,7 +81,9 @@ def _update(table: ExactTable, state: int, target: float, rules: Rules, rate: fl
     tree = table.tree
     cell = tree.leaf_of(state, table.taken, True)
     visits = tree.links[cell]
-    tree.values[cell] += step_size(rules, rate, visits) * (target - tree.values[cell])
+    tree.values[cell] += step_size(rules, max(rate, table.least_rate), visits) * (
+        target - tree.values[cell]
+    )
     tree.links[cell] = visits + 1
     if rules.averages:
         table.averaged[cell] = averaged(table.averaged[cell], tree.values[cell], visits)
@@ -105,7 +108,7 @@ class ExactKeeper(Keeper):
     def __init__(self, choice: Choice, base: int, rules: Rules, initial: float) -> None:
         self._rules, tree = rules, blank_tree(choice, base, 0, initial)
         spare = [np.zeros_like(choice.ranks) for _ in range(2)]
-        self.table = ExactTable(tree, np.zeros(0), spare[0], spare[1], cells_a_path(tree))
+        self.table = ExactTable(tree, np.zeros(0), spare[0], spare[1], cells_a_path(tree), 0.0)
 
     def tend(self, tracker: Tracker, states: int, steps: int) -> Keeper:
         self._make_room(states)
@@ -121,7 +124,9 @@ class ExactKeeper(Keeper):
         """Learns from steps that another table took, and leaves its next action as it was."""
         choice, steps = self.table.tree.choice, experience.steps
         waiting = choice.ranks.copy()
-        rate = self._rules.rate or max(1 - float(steps["goes_on"].mean()), SLOWEST_DECAY)
+        # Where episodes are short, values can be averaged sooner than the discount alone allows.
+        rate = max(self._rules.rate, 1 - float(steps["goes_on"].mean()), SLOWEST_DECAY)
+        self.table = self.table._replace(least_rate=rate)
         for first in range(0, len(steps), _PATHS_AHEAD):
             self._make_room(states)
             part = slice(first, first + _PATHS_AHEAD)

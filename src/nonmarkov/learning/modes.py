@@ -11,6 +11,7 @@ from nonmarkov.learning.atoms import MOST_NUMBERED_STATES
 from nonmarkov.learning.digit_learning import learn_in_digits
 from nonmarkov.learning.q_learning import default_steps, q_learn
 from nonmarkov.learning.result import Learning
+from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
 from nonmarkov.states.maps import BoundMap
 
@@ -20,6 +21,8 @@ _FEW_ACTIONS = 64
 _MOST_SCANNED = 256
 _OFTEN = 200
 """Steps for each (state, action), from which there is no need to share."""
+_MOST_UNASKED_STEPS = 10**7
+"""With no budget given, a simulator whose table would need more has its values shared."""
 _STATES_GUESSED = 64
 
 
@@ -56,6 +59,8 @@ def learn_in_mode(
     may_fall_back = mode == "auto"
     if mode == "auto":
         budget = steps or _table_steps(process, state_map, code)
+        if steps is None and not isinstance(process, Model):
+            budget = min(budget, _MOST_UNASKED_STEPS)
         mode = "exact" if tabular or _suits_a_table(state_map, code, budget) else "shared"
         is_listed = code.size <= _MOST_SCANNED or np.ndim(settings.get("initial", 0))
         if mode == "exact" and is_listed and base is None and process.actions.is_finite:

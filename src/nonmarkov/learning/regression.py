@@ -167,7 +167,7 @@ class Regression:
         step = np.linalg.solve(
             novel + np.eye(fields) * (1e-4 * among.trace() / fields + 1e-9), sums
         )
-        if step @ sums <= 2 * fields * np.mean(residuals**2):
+        if step @ sums <= fields / 4 * np.mean(residuals**2):
             return residuals
         kept = self._gram, self._inverse
         for length in (1.0, 0.3):

@@ -19,11 +19,11 @@ _SINGLE, _MAIN, _KNOWN_SHAPE, _KNOWN_SCOPE, _BUMP, _KNOWN_BUMP, _PAIR, _PAIR_IN_
 )
 _FALSE_SHARE = (0.2, 0.2, 0.2, 0.2, 0.1, 0.05, 0.1, 0.05, 0.02)
 _LOWEST_BAR, _OPEN_BAR = 1.5, 0.2
-_DENSE = 0.3
+_DENSE = 0.08
 """Where this share of a family clearly matters, the weak members are worth a guess too."""
 CLEAR = 2.5
 _MOST_PROPOSED = 256
-_MOST_HOPEFUL = 24
+_HOPEFUL = (24, 24, 24, 24, 48, 24, 4, 4, 4)
 _MOST_SCORES = 400_000
 _MOST_WORK = 2e10
 """Multiplications in one screening, beyond which parents are drawn at random."""
@@ -79,7 +79,7 @@ def propose(
             is_dense = clear >= max(_DENSE * (len(own) + len(chosen)), 8)
             bars[own] = _OPEN_BAR if is_dense and family < _BUMP else bar
             # A term that overlaps the chosen ones scores below its worth, so some get a try.
-            hopeful.append(own[: _MOST_HOPEFUL // (1 if family < _PAIR else 6)])
+            hopeful.append(own[: _HOPEFUL[family]])
     passing = np.flatnonzero(score > bars)
     passing = passing[np.argsort(bars[passing] - score[passing])[:_MOST_PROPOSED]]
     chosen = np.unique(np.concatenate([passing, *hopeful]))

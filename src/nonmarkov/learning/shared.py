@@ -13,15 +13,16 @@ import numpy as np
 
 from nonmarkov.agents.maximizing import Maximizer, maximizer
 from nonmarkov.agents.shared_agent import UNKNOWN, state_fields
-from nonmarkov.arrays import Floats, Ints
-from nonmarkov.compiling import inlined, kernel_with, struct
+from nonmarkov.arrays import Ints
+from nonmarkov.compiling import inlined, struct
 from nonmarkov.learning.exact import ExactKeeper, copy_into
 from nonmarkov.learning.experience import STEP, Experience
+from nonmarkov.learning.fallback import shares_too_little
 from nonmarkov.learning.fitting import Fitting
 from nonmarkov.learning.kernel import Learner
 from nonmarkov.learning.rules import Rules
 from nonmarkov.learning.run import Keeper
-from nonmarkov.processes.choice import IS_KEPT, OFFER, Choice, uniform_below
+from nonmarkov.processes.choice import IS_KEPT, OFFER, Choice, inner_kernel, uniform_below
 from nonmarkov.processes.sampler import TERMINATED, Sampler
 from nonmarkov.random_bits import SPAN, draw, mix
 from nonmarkov.states.maps import BoundMap, Tracker
@@ -31,9 +32,6 @@ _GROWTH = 1.4
 _BUFFERED_RANKS = 2**18
 _REPEATS = SPAN // 16
 _TRIES_UNDER_A_MASK = 8
-_TRIAL = (0.1, 0.6)
-"""The part of the budget in which values that share nothing are looked for."""
-_SURE = 5.0
 
 
 @struct
@@ -75,7 +73,7 @@ class SharedTable(NamedTuple):
         return bool(self.filled[0] < len(self.steps))
 
 
-@kernel_with(_nrt=False)
+@inner_kernel
 def _choose(table: SharedTable, state: int, explore: int, is_first: bool, random: Ints) -> float:
     """The value is only for the learning curve, which reads it at an episode's start."""
     choice, value = table.search.choice, 0.0
@@ -164,39 +162,17 @@ class SharedKeeper(Keeper):
             self.pause = math.ceil(_GROWTH * steps)
             if math.sqrt(_GROWTH) * self.pause > self._budget > steps:
                 self.pause = self._budget
-            is_on_trial = _TRIAL[0] <= steps / self._budget <= _TRIAL[1]
-            if self._fallback and is_on_trial and self._shares_too_little(targets, residuals):
+            met, counts = self.fitting.met, self._choice.counts
+            if self._fallback and shares_too_little(
+                self._experience,
+                targets,
+                residuals,
+                counts,
+                steps / self._budget,
+                self._budget / met,
+            ):
                 exact = self._fallback()
                 exact.replay(self._experience, states)
                 return exact.tend(tracker, states, steps)
         self.table = table._replace(search=self._search())
         return self
-
-    def _shares_too_little(self, targets: Floats, residuals: Floats) -> bool:
-        """Two tries of one pair have their own noise, but share what the fit has missed.
-
-        The best of n normal values grows as the root of ln n. The fit picks among all actions
-        by the variance that it explains; a table picks among those tried by all of it.
-        """
-        states, counts = self._experience.steps["state"], self._choice.counts
-        keys = states.astype(np.uint64)
-        for ranks in self._experience.ranks:
-            keys = mix(keys + np.uint64(1)) + ranks[: len(keys)].astype(np.uint64)  # type: ignore[arg-type]
-        order = np.argsort(keys, kind="stable")
-        is_same = keys[order[1:]] == keys[order[:-1]]
-        opens = np.flatnonzero(is_same & ~np.append(False, is_same[:-1]))
-        first, second = order[opens], order[opens + 1]
-        shared = residuals[first] * residuals[second]
-        if shared.sum() <= _SURE * math.sqrt(shared @ shared):
-            return False
-        visits = np.maximum(np.bincount(states), 1)
-        deviations = targets - (np.bincount(states, targets) / visits)[states]
-        missed, whole = shared.mean(), np.mean(deviations[first] * deviations[second])
-        if missed < 0.05 * whole or whole <= 0:
-            return False
-        log_all = float(np.log(counts).sum())
-        log_tried = min(math.log(max(self._budget / self.fitting.met / 2, 1)), log_all)
-        # A table's values are as noisy as the few tries that each gets.
-        tries = self._budget / self.fitting.met / 2 / math.exp(log_tried)
-        noise = np.mean((residuals[first] - residuals[second]) ** 2) / 2 / tries
-        return bool(whole**2 / (whole + noise) * log_tried > (whole - missed) * log_all)
