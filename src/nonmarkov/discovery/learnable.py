@@ -19,7 +19,7 @@ from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline
 
 _SHORTFALL = 0.003
-_EXPLORATIONS = (0.5, 0.25, 0.1)
+_EXPLORATIONS = (0.4, 0.1, 0.03)
 _GUARDS = 3
 _MOST_TRIAL_STEPS = 20_000_000
 _STEPS_PER_SECOND = 40_000_000

@@ -47,7 +47,8 @@ STEADY = Style(exploration=(0.5, 0.2), haste=4.0, restart=0.025)
 """For small differences between actions, under much noise."""
 HOPEFUL = Style(exploration=(0.1, 0.02), optimism=3.0)
 """For rare rewards at the end of a long sequence of right actions."""
-BRISK = Style(exploration=(0.1, 0.05), optimism=3.0, restart=0.025)
+BRISK = OPTIMISTIC._replace(horizon=33)
+"""Optimism wears off sooner with a shorter horizon."""
 FARSIGHTED = Style(horizon=math.inf)
 
 
