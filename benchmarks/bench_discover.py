@@ -9,7 +9,7 @@ import math
 from benchmarks.measuring import corpus, cpu_seconds, print_table, require
 from benchmarks.pomdp_models import MODELS
 from nonmarkov.agents.evaluation import exact_evaluation
-from nonmarkov.agents.policy_graph import policy_graph
+from nonmarkov.discovery.policy_graph import policy_graph
 from nonmarkov.discovery.pomdp import discover_pomdp
 from nonmarkov.discovery.relearning import learn_on
 from nonmarkov.problems import t_maze, tiger

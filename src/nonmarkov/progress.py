@@ -4,10 +4,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from nonmarkov.errors import positive
 
 DEFAULT_SECONDS = 30.0
+_has_bar = ContextVar("has_bar", default=False)
 
 
 class Deadline:
@@ -42,8 +44,8 @@ def record_compile_time(seconds: float) -> None:
 
 @contextmanager
 def bar(description: str, total: float) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes how much of `total` is done."""
-    if not sys.stderr.isatty():
+    """Yields a function that takes how much of `total` is done. Only the outermost bar shows."""
+    if not sys.stderr.isatty() or _has_bar.get():
         yield lambda done: None
         return
     from rich.console import Console
@@ -51,7 +53,11 @@ def bar(description: str, total: float) -> Iterator[Callable[[float], None]]:
 
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
         task = display.add_task(description, total=total)
-        yield lambda done: display.update(task, completed=done)
+        outermost = _has_bar.set(True)
+        try:
+            yield lambda done: display.update(task, completed=done)
+        finally:
+            _has_bar.reset(outermost)
 
 
 class Slices:

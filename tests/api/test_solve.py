@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -84,3 +86,9 @@ def test_no_bound_is_claimed_for_an_agent_that_reads_rewards():
     result = nm.solve(model, "action, reward")
     assert (result.value, result.upper) == (pytest.approx(9.5), None)
     assert "remember no rewards" in nm.solve(model).notes[0]
+
+
+def test_a_constant_in_the_rewards_does_not_blunt_the_search():
+    tiger = nm.load("tiger")
+    result = nm.solve(replace(tiger, rewards=tiger.rewards - 1e4), steps=1000)
+    assert result.value == pytest.approx(19.37 - 2e5, abs=1)

@@ -6,8 +6,8 @@ import pytest
 from oracles import controller_value, random_tables
 
 from nonmarkov.agents.evaluation import exact_evaluation
-from nonmarkov.agents.policy_graph import policy_graph
 from nonmarkov.discovery import pomdp
+from nonmarkov.discovery.policy_graph import policy_graph
 from nonmarkov.discovery.pomdp import discover_pomdp
 from nonmarkov.discovery.relearning import learn_on
 from nonmarkov.errors import InputError, Interrupted

@@ -85,9 +85,7 @@ def _from_model(
         raise Interrupted(replace(solution, seconds=deadline.elapsed, notes=notes)) from None
     learned = evaluate_agent(model, learning.agent)
     if not learned.value >= found.value - _SHORTFALL * abs(found.value) - verdict.tolerance:
-        note = (
-            f"Q-learning fell short of the planned agent on its map, in {learning.steps:,} steps."
-        )
+        note = f"Q-learning fell short of the planned agent in {learning.steps:,} steps."
         solution = replace(solution, notes=(*solution.notes, note))
     return replace(
         _better(solution, model, learning.agent, learned),

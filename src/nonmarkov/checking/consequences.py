@@ -36,7 +36,7 @@ def consequences(
     agent = Agent(pairs.state_map, q)
     if status != "uniform" and not caveat and (tied := _ties(q, evidence.seen.tolerance)):
         caveat = (
-            f"The best actions tie in {tied:,} of the states. A run may break those ties otherwise, "
+            f"The best actions tie in {tied:,} of the states. A run may break the ties otherwise, "
             "and so earn more or less."
         )
     found = Consequences(markov, np.where(q > -np.inf, q, 0.0), caveat, agent)

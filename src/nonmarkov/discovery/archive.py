@@ -5,13 +5,26 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from nonmarkov.discovery.controllers.controller import Controller
 from nonmarkov.discovery.controllers.growing import noise
+from nonmarkov.planning.tolerances import scaled_tolerance
+from nonmarkov.processes.model import Model
 
 RELATIVE_TOLERANCE = 3e-4
-_SMALLEST_VALUE = 1e-3
-"""In units of the largest reward. Nearer to 0, the tolerance shrinks no further."""
 _MOST_CELLS = 15_000_000
+
+
+def value_sizes(model: Model) -> tuple[float, float]:
+    """The tolerance is a share of the value, but of no less and no more than these.
+
+    The upper one is all that is at stake, so that a constant added to the rewards loosens nothing.
+    """
+    paid = model.rewards[model.allowed]
+    spread = float(np.ptp(np.append(paid, 0.0) if model.ends.any() else paid))
+    at_stake = spread / (1 - model.gamma) if model.gamma < 1 else math.inf
+    return scaled_tolerance(model, 1e-3 * RELATIVE_TOLERANCE) / RELATIVE_TOLERANCE, at_stake
 
 
 @dataclass
@@ -19,7 +32,7 @@ class Archive:
     most: int
     """The user's limit on states."""
     given_tolerance: float | None
-    reward_scale: float
+    value_sizes: tuple[float, float]
     on_add: Callable[[], None]
     upper: float = math.inf
     controllers: list[Controller] = field(default_factory=list)
@@ -42,7 +55,8 @@ class Archive:
         return self.upper - self.best.value
 
     def tolerance_at(self, value: float) -> float:
-        size = max(abs(value), _SMALLEST_VALUE * self.reward_scale)
+        least, most = self.value_sizes
+        size = max(min(abs(value), most), least)
         return self.given_tolerance or RELATIVE_TOLERANCE * size
 
     def smallest(self, among: list[Controller]) -> Controller:

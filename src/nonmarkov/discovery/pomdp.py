@@ -10,7 +10,7 @@ import sys
 
 import numpy as np
 
-from nonmarkov.discovery.archive import Archive
+from nonmarkov.discovery.archive import Archive, value_sizes
 from nonmarkov.discovery.best import BestSearch, most_nodes
 from nonmarkov.discovery.controllers.controller import Controller
 from nonmarkov.discovery.controllers.layout import layout_of
@@ -48,7 +48,7 @@ def discover_pomdp(
     tolerance = None if tolerance is None else positive("tolerance", tolerance)
     with bar("Discovering", deadline.seconds) as show:
         schedule = Schedule(deadline, show)
-        archive = Archive(most, tolerance, model.reward_scale, schedule.report)
+        archive = Archive(most, tolerance, value_sizes(model), schedule.report)
         search = _Search(model, archive, schedule, seed)
         try:
             search.run()

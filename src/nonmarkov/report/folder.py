@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from nonmarkov.agents.policy_graph import policy_graph
+from nonmarkov.discovery.policy_graph import policy_graph
 from nonmarkov.errors import InputError
 from nonmarkov.files import atomic_write
 from nonmarkov.processes.model import Model

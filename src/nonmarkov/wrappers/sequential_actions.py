@@ -74,9 +74,7 @@ class SequentialActions(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructor
         if max_episode_steps is not None:
             limit = whole_number("max_episode_steps", max_episode_steps)
             if (own := env.spec and env.spec.max_episode_steps) and own < limit:
-                raise InputError(
-                    f"max_episode_steps is {limit}, but the environment stops at {own}"
-                )
+                raise InputError(f"max_episode_steps is {limit}, but the env stops at {own}")
             env = gymnasium.wrappers.TimeLimit(env, limit)
         gymnasium.Wrapper.__init__(self, env)
         self.code = code_for(from_gymnasium(env.action_space), base, code, precision)

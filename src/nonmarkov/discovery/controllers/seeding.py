@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from nonmarkov.agents.merging import IMPOSSIBLE, merged
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.discovery.controllers.beliefs import Beliefs, back_up, check
 from nonmarkov.discovery.controllers.controller import Controller, opening
 from nonmarkov.discovery.controllers.growing import drawn
 from nonmarkov.discovery.controllers.layout import Layout, uniform_beliefs
+from nonmarkov.discovery.merging import IMPOSSIBLE, merged
 from nonmarkov.planning.pomdp import AlphaVectors
 from nonmarkov.progress import Deadline
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmarkov.agents.agent import Agent
-from nonmarkov.agents.merging import IMPOSSIBLE, merged
 from nonmarkov.arrays import Bools, Floats, Ints
 from nonmarkov.compiling import inlined, kernel
+from nonmarkov.discovery.merging import IMPOSSIBLE, merged
 from nonmarkov.planning.pomdp.beliefs import Dynamics
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.sampler import UNOBSERVED

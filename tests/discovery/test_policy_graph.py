@@ -6,8 +6,8 @@ from oracles import controller_value, random_tables
 
 from nonmarkov.agents.agent import Agent
 from nonmarkov.agents.evaluation import exact_evaluation
-from nonmarkov.agents.merging import IMPOSSIBLE, merged
-from nonmarkov.agents.policy_graph import policy_graph
+from nonmarkov.discovery.merging import IMPOSSIBLE, merged
+from nonmarkov.discovery.policy_graph import policy_graph
 from nonmarkov.problems import random_mdp, t_maze, tiger
 from nonmarkov.processes.model import Model
 from nonmarkov.states import Automaton, parse
