@@ -10,8 +10,8 @@ import gymnasium
 
 from nonmarkov.actions.codes import Code, Digits, Factor, Gray, Positional
 from nonmarkov.actions.custom import Custom, check
+from nonmarkov.processes.gym_spaces import from_gymnasium
 from nonmarkov.processes.spaces import Finite, Space
-from nonmarkov.sources.gym_spaces import from_gymnasium
 
 __all__ = ["Code", "Factor", "check", "custom", "gray", "positional"]
 

@@ -1,6 +1,7 @@
-"""How the package uses Numba: three decorators, and a disk cache that cannot go stale.
+"""How the package uses Numba: a few decorators, and a disk cache that cannot go stale.
 
 - `kernel`: a compiled function, called from Python or from kernels in its own file.
+- `routine`: a compiled function that only kernels call, from any file.
 - `inlined`: a small function for kernels in any file. From Python it runs as Python.
 - `struct`: a NamedTuple of arrays whose methods are `inlined`. A kernel that calls
   `tracker.advance(...)` is compiled once for each class of tracker, and still caches.
@@ -44,7 +45,7 @@ _INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
 @cache
 def _digest() -> str:
     sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    shared = re.compile(rb"^@(inlined|struct)\b|^_INLINED", re.MULTILINE)
+    shared = re.compile(rb"^@(inlined|struct|routine)\b|^_INLINED", re.MULTILINE)
     return hashlib.sha256(b"".join(filter(shared.search, sources))).hexdigest()[:12]
 
 
@@ -61,6 +62,11 @@ def kernel_with(**options: Any) -> Callable[[Function], Function]:
 
 def kernel(function: Function) -> Function:
     return kernel_with()(function)
+
+
+def routine(function: Function) -> Function:
+    """A kernel that allocates nothing and that only kernels call. It compiles much faster."""
+    return kernel_with(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
 
 
 def inlined(function: Function) -> Function:

@@ -92,3 +92,8 @@ def test_a_constant_in_the_rewards_does_not_blunt_the_search():
     tiger = nm.load("tiger")
     result = nm.solve(replace(tiger, rewards=tiger.rewards - 1e4), steps=1000)
     assert result.value == pytest.approx(19.37 - 2e5, abs=1)
+
+
+def test_too_few_steps_for_an_episode_still_give_the_agent():
+    result = nm.solve("keys", gamma=0.99, steps=2000)
+    assert (result.agent.reset(None), result.interval) == (0, (-np.inf, np.inf))

@@ -101,3 +101,7 @@ def test_huge_rewards_do_not_loosen_the_tolerance(offset, penalties):
 
 def test_a_huge_tracker_does_not_hide_an_easy_witness():
     assert nm.check("tiger", "obs, lag(obs, 63)", seconds=1).status == "not_uniform"
+
+
+def test_a_witness_is_found_where_only_long_histories_are_sure_enough(corpus):
+    assert nm.check(corpus / "pomdp" / "hallway2.pomdp", seconds=2).status == "not_uniform"

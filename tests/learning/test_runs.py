@@ -1,4 +1,5 @@
 import _thread
+import gc
 import threading
 
 import numpy as np
@@ -20,7 +21,9 @@ def test_threads_do_not_change_the_result(source, state):
 
 def test_a_table_that_grows_equals_one_that_was_listed():
     model = nm.problems.random_mdp(states=2000)
-    listed, grown = (nm.learn(model, spec, 10**5, runs=2) for spec in ("obs", "obs + 0"))
+    listed, grown = (
+        nm.learn(model, spec, 10**5, runs=2, exploration=0.5) for spec in ("obs", "obs + 0")
+    )
     met = [grown.agent.state.label(state) for state in range(grown.agent.states)]
     assert len(met) > 1000
     assert np.array_equal(listed.tables[:, met], grown.tables)
@@ -48,10 +51,11 @@ def test_values_are_looked_up_by_the_users_labels():
 @pytest.mark.parametrize("runs", [1, 4])
 def test_ctrl_c_stops_and_keeps_the_tables(runs):
     nm.learn("keys", steps=10)
+    gc.collect()  # Python drops an interrupt that lands in a finalizer.
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt) as caught:
-        nm.learn("keys", steps=10**13, runs=runs)
-    assert 0 < caught.value.result.steps < 10**13
+        nm.learn("keys", steps=10**9, runs=runs)
+    assert 0 < caught.value.result.steps < 10**9
     assert caught.value.result.q_of(0, "x") == pytest.approx(3, abs=1)
 
 

@@ -84,3 +84,14 @@ def test_frozen_lake_is_learned_from_a_blank_table():
     lake = nm.load("FrozenLake8x8-v1")
     learned = nm.evaluate(lake, nm.learn(lake, steps=5 * 10**6).agent).value
     assert learned > 0.95 * nm.plan(lake).lower
+
+
+def test_a_free_loop_without_a_discount_does_not_trap_the_agent():
+    moves, rewards = np.zeros((2, 3, 3)), np.zeros((2, 3, 3))
+    moves[0, 0, 0], moves[1, 0, 1:], rewards[1, 0, 1:] = 1, 0.5, (2, -1)
+    model = nm.Model.from_arrays(moves, rewards, 1, start=[1, 0, 0], terminal=[1, 2])
+    result = nm.learn(model, runs=4)
+    assert "loop that pays nothing" in result.notes[0]
+    assert np.abs(result.tables - nm.check(model).limit).max() < 0.03
+    lake = nm.load("FrozenLake-v1", gamma=1)
+    assert nm.evaluate(lake, nm.learn(lake).agent).value == pytest.approx(14 / 17, abs=0.01)

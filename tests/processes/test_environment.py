@@ -104,3 +104,15 @@ def test_continuous_observations_need_bins():
         nm.learn("CartPole-v1", "bins(obs, 4)", steps=10)
     agent = nm.learn("CartPole-v1", "bins(obs[2], 6), bins(obs[3], 6, -2, 2)", 50_000).agent
     assert nm.evaluate("CartPole-v1", agent, episodes=20).episode_return > 100
+
+
+def test_a_mask_may_come_from_a_method():
+    env = Scripted(spaces.Discrete(1), spaces.Discrete(4), 0, lambda a: 0)
+    env.action_masks = lambda: [1, 0, 0, 1]
+    nm.learn(env, steps=200)
+    assert set(env.received) == {0, 3}
+
+
+def test_an_environment_in_digits_keeps_its_discount_and_limit():
+    process = nm.load(nm.wrappers.SequentialActions(gymnasium.make("Taxi-v4"), gamma=0.9))
+    assert (process.gamma, process.time_limit) == (pytest.approx(0.9 ** (1 / 3)), 600)

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from nonmarkov.actions.codes import Code, Digits, Positional, number_of
-from nonmarkov.actions.mask_forms import FieldMasks, flags_of, read_mask
 from nonmarkov.arrays import Bools
 from nonmarkov.errors import InputError
+from nonmarkov.processes.mask_forms import FieldMasks, flags_of, read_mask
 
 Rule = Callable[[tuple[Any, ...]], Any]
 """From the values of the fields decided so far to flags for the next field, or None for all."""

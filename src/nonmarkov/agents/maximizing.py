@@ -12,7 +12,7 @@ import numpy as np
 from nonmarkov.agents.elimination import Elimination, Lists, elimination
 from nonmarkov.agents.terms import CENTRE, FORM, ORDER, SHIFT, VARIABLE, WIDTH, Terms, atom_value
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.compiling import inlined, signed, struct
+from nonmarkov.compiling import inlined, routine, signed, struct
 from nonmarkov.processes.choice import (
     ADDRESS,
     BY_ACTION,
@@ -20,7 +20,6 @@ from nonmarkov.processes.choice import (
     KIND,
     NO_MASK,
     Choice,
-    inner_kernel,
 )
 from nonmarkov.random_bits import below, draw
 
@@ -151,7 +150,7 @@ def _message(plan: Elimination, level: Ints, field: int) -> int:
     return int(plan.starts[field] + cell)
 
 
-@inner_kernel
+@routine
 def _eliminate(search: Maximizer) -> None:
     """Sets the fields of the order to their best levels, given the others and loads aside."""
     plan, work = search.plan, search.work
@@ -176,7 +175,7 @@ def _eliminate(search: Maximizer) -> None:
         _set_level(search, field, work.choices[_message(plan, work.level, field)])
 
 
-@inner_kernel
+@routine
 def _climb(search: Maximizer, first: int) -> None:
     """Improves one field at a time, from `first` round, until none can be improved."""
     plan, fields, settled = search.plan, len(search.work.level), 0
@@ -196,7 +195,7 @@ def _climb(search: Maximizer, first: int) -> None:
             break
 
 
-@inner_kernel
+@routine
 def _polish(search: Maximizer) -> bool:
     """Looks between the levels of wide fields, a bit at a time. Returns whether any moved."""
     plan, choice, moved = search.plan, search.choice, False
@@ -219,7 +218,7 @@ def _polish(search: Maximizer) -> bool:
     return moved
 
 
-@inner_kernel
+@routine
 def _total(search: Maximizer) -> float:
     total, work = 0.0, search.work
     for shape in range(len(work.coefficients)):
@@ -229,7 +228,7 @@ def _total(search: Maximizer) -> float:
     return total
 
 
-@inner_kernel
+@routine
 def _search(search: Maximizer) -> float:
     plan, work, fields = search.plan, search.work, len(search.work.level)
     work.random[0], best = 0, -np.inf
@@ -262,7 +261,7 @@ def _search(search: Maximizer) -> float:
     return _total(search)
 
 
-@inner_kernel
+@routine
 def _scan(search: Maximizer) -> float:
     """Tries every action of a mask that lists them."""
     choice, best, chosen = search.choice, -np.inf, 0
@@ -277,7 +276,7 @@ def _scan(search: Maximizer) -> float:
     return best
 
 
-@inner_kernel
+@routine
 def _recall(search: Maximizer, state: int) -> float:
     choice, plan, work, fields = search.choice, search.plan, search.work, len(search.choice.ranks)
     mask = choice.offer[ADDRESS]

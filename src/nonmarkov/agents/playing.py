@@ -10,7 +10,7 @@ from nonmarkov.agents.digit_agent import DigitAgent, DigitPolicy, spelled_map, s
 from nonmarkov.agents.evaluation import Evaluation
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.compiling import kernel_with, struct
-from nonmarkov.errors import InputError, whole_number
+from nonmarkov.errors import whole_number
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.sampler import GOES_ON, TERMINATED, Sampler
@@ -29,7 +29,7 @@ _NEGLIGIBLE = 1e-8
 """An episode with no time limit is cut once the discount has fallen to this."""
 _LONGEST_EPISODE = 1_000_000
 # By default, episodes are played until either of these is reached: (compiled, as Python).
-_DEFAULT_EPISODES = (10_000, 2_000)
+_DEFAULT_EPISODES = (10_000, 10_000)
 _DEFAULT_STEPS = (50_000_000, 300_000)
 _FEWEST_DEFAULT_EPISODES = 5
 
@@ -114,10 +114,9 @@ def estimate(
                 last = max(position[_EPISODE] + 1, _FEWEST_DEFAULT_EPISODES)
                 game = game._replace(returns=game.returns[:last])
             show(position[_EPISODE])
-    if position[_EPISODE] == 0:
-        raise InputError(f"no episode of {process.name} finished in {budget:,} steps; allow more")
-    returns = game.returns[: position[_EPISODE]]
-    return _summarise(process, returns, int(position[_STEPS]), whole=time_limit is not None)
+    finished = int(position[_EPISODE])
+    returns = game.returns[: max(finished, 1)]  # With none finished, a cut one is all there is.
+    return _summarise(process, returns, int(position[_STEPS]), whole=bool(time_limit and finished))
 
 
 def _players(

@@ -11,9 +11,9 @@ import numpy as np
 
 from nonmarkov.actions.codes import digits_needed
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.compiling import kernel_with, signed, struct
+from nonmarkov.compiling import kernel_with, routine, signed, struct
 from nonmarkov.errors import InputError
-from nonmarkov.processes.choice import Choice, inner_kernel
+from nonmarkov.processes.choice import Choice
 
 MOST_CELLS = 200_000_000
 """Each takes 16 bytes."""
@@ -93,7 +93,7 @@ class Tree(NamedTuple):
             self.values[above] = best
 
 
-@inner_kernel
+@routine
 def _best_allowed(tree: Tree, state: int) -> float:
     """Branch and bound: a cell's value bounds that of every allowed action below it."""
     choice, layout, path, ranks = tree.choice, tree.layout, tree.path, tree.choice.ranks

@@ -11,7 +11,12 @@ from nonmarkov.checking.exact import check_model
 from nonmarkov.checking.limit import Behaviour
 from nonmarkov.checking.result import Verdict
 from nonmarkov.errors import InputError, fraction, positive, whole_number
-from nonmarkov.learning.rules import default_exploration, exploration_range, restart_chance
+from nonmarkov.learning.rules import (
+    default_exploration,
+    exploration_range,
+    learnable,
+    restart_chance,
+)
 from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline
 from nonmarkov.states.maps import BoundMap, OpenMap
@@ -57,7 +62,7 @@ def behaviour_for(
     model: Model, state_map: BoundMap, exploration: Any = None, restart: bool | float | None = None
 ) -> Behaviour:
     """By default, the behaviour of `learn`."""
-    restarts = restart_chance(model, restart)
+    restarts = restart_chance(learnable(model), restart)
     if exploration is None:
         return Behaviour(default_exploration(model, state_map), restarts)
     if np.ndim(np.asarray(exploration, dtype=object)) < 2:

@@ -77,8 +77,9 @@ def _from_model(
         solution = replace(solution, verdict=verdict, memoryless_value=memoryless.value)
         if given.reads_rewards and not model.is_mdp:  # The search did not cover such agents.
             solution = replace(solution, upper=None, converged=False)
-        for candidate in (verdict.agent, memoryless.agent):
-            solution = _better(solution, model, candidate)
+        for each in (verdict,) if is_memoryless else (verdict, memoryless):
+            if each.value is not None and each.value >= solution.value - each.tolerance:
+                solution = _better(solution, model, each.agent)
         learning = learn_on(model, found.agent.state, steps, seed, target=found.value)
     except KeyboardInterrupt:
         notes = (*solution.notes, "Stopped before Q-learning had finished.")

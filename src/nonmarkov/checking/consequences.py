@@ -1,6 +1,7 @@
 """What follows from a state map: whether it is Markov, what is learned on it, and at what loss."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from nonmarkov.checking.evidence import Evidence
 from nonmarkov.checking.limit import Behaviour, NoLimit, limit_of
 from nonmarkov.checking.result import Consequences, Status
 from nonmarkov.checking.spreads import same_dynamics
+from nonmarkov.learning.rules import FREE_LOOP_NOTE, learnable
 from nonmarkov.planning.pomdp import plan_pomdp
 from nonmarkov.planning.surrogate import decisive_q
 from nonmarkov.planning.tolerances import scaled_tolerance
+from nonmarkov.processes.model import Model
 from nonmarkov.states.product import Product
 
 _BACKUPS = 30_000
@@ -57,6 +60,9 @@ def _limit(
     evidence: Evidence, pairs: Product, behaviour: Behaviour, is_uniform: bool
 ) -> tuple[Floats, str | None]:
     model = evidence.model
+    if (learned_on := learnable(model)) is not model:
+        q, _ = limit_of(cast("Model", learned_on), pairs, behaviour, evidence.seen.tolerance)
+        return q, FREE_LOOP_NOTE
     if not (model.is_mdp and is_uniform and behaviour.visits_everything):
         return limit_of(model, pairs, behaviour, evidence.seen.tolerance)
     # Theorem 7: the limit is Q*, however the time is shared.

@@ -13,7 +13,7 @@ import numpy as np
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.checking.consequences import consequences
 from nonmarkov.checking.evidence import Evidence
-from nonmarkov.checking.hidden import search_witness, spread_ceiling
+from nonmarkov.checking.hidden import promising_first, search_witness, spread_ceiling
 from nonmarkov.checking.limit import Behaviour
 from nonmarkov.checking.result import Consequences, Status, Verdict, Witness
 from nonmarkov.checking.spreads import widest_gap
@@ -81,7 +81,8 @@ def _spread(evidence: Evidence) -> _Spread:
     ceiling = _widest_possible(evidence) if pairs is None else spread_ceiling(model, pairs, seen)
     if ceiling <= tolerance:
         return _Spread(0.0, ceiling)
-    found = _among_histories(evidence, evidence.deadline.seconds / 4)
+    seconds = evidence.deadline.seconds
+    found = _among_histories(evidence, max(seconds / 4, min(seconds, 1.0)))
     if found.low <= tolerance < found.high and not evidence.deadline.passed:
         evidence.list_more_histories()
         found = _among_histories(evidence, evidence.deadline.left / 2)
@@ -107,8 +108,17 @@ def _among_histories(evidence: Evidence, seconds: float) -> _Spread:
         found = _from_values(listed.state_map, listed.states, q, plan.error, listed.path)
         return found if listed.is_complete else found._replace(high=np.inf)
     deadline = Deadline(max(seconds, 1e-3))
-    gap, lower, upper = search_witness(listed, evidence.bounds, evidence.tolerance, deadline)
-    witness = partial(witness_of, listed.state_map, listed.states, listed.path, gap, lower, upper)
+    order = promising_first(listed, evidence.seen)
+    beliefs, states = listed.beliefs[order], listed.states[order]
+    gap, lower, upper = search_witness(
+        beliefs, states, evidence.bounds, evidence.tolerance, deadline
+    )
+
+    def witness() -> Witness:
+        return witness_of(
+            listed.state_map, states, lambda at: listed.path(order[at]), gap, lower, upper
+        )
+
     return _Spread(gap.size, np.inf, witness)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nonmarkov.arrays import Floats, Ints
+from nonmarkov.arrays import Floats, Ints, Sparse
 from nonmarkov.checking.spreads import Gap, widest_gap
 from nonmarkov.checking.unfolding import Unfolding
 from nonmarkov.planning.pomdp import BeliefBounds
@@ -13,7 +13,7 @@ from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline
 from nonmarkov.states.product import Product
 
-_FIRST_NODES = 64
+_FIRST_NODES = 96
 _FIRST_BACKUPS = 500
 _WITNESS_BACKUPS = 20_000
 
@@ -55,8 +55,25 @@ def spread_ceiling(model: Model, pairs: Product, seen: Plan) -> float:
     return min(ceiling(best[pairs.states]), ceiling(model.rewards.min(axis=0)))
 
 
+def promising_first(histories: Unfolding, seen: Plan) -> Ints:
+    """The nodes: the shortest, then the best and worst of each state if all were seen, then all."""
+    assert seen.q is not None
+    states, hidden = histories.states, histories.hidden
+    ranked = np.lexsort((histories.beliefs @ seen.q.max(axis=1)[hidden], states))
+    firsts = np.flatnonzero(np.diff(states[ranked], prepend=-1))
+    lasts = np.append(firsts[1:], len(ranked)) - 1
+    extremes = ranked[np.column_stack([firsts, lasts])[firsts < lasts]].ravel()
+    every = np.arange(len(states))
+    order = np.concatenate([every[: _FIRST_NODES // 2], extremes, every])
+    return np.asarray(order[np.sort(np.unique(order, return_index=True)[1])])
+
+
 def search_witness(
-    histories: Unfolding, bounds: BeliefBounds, tolerance: float, deadline: Deadline
+    all_beliefs: Sparse,
+    all_states: Ints,
+    bounds: BeliefBounds,
+    tolerance: float,
+    deadline: Deadline,
 ) -> tuple[Gap, Floats, Floats]:
     """The widest proved gap, with short histories that show most of it, and the bounds on Q*.
 
@@ -67,11 +84,11 @@ def search_witness(
 
     def tighten(gap: Gap, backups: int) -> None:
         for node in (gap.low_node, gap.high_node):
-            belief = histories.beliefs[[node]]
+            belief = all_beliefs[[node]]
             bounds.improve(tolerance / 4, deadline, belief, backups=backups, every_action=True)
 
     while True:
-        beliefs, states = histories.beliefs[:nodes], histories.states[:nodes]
+        beliefs, states = all_beliefs[:nodes], all_states[:nodes]
         lower, upper = bounds.qs(beliefs)
         proved = widest_gap(upper, lower, states)
         if proved.size > tolerance:
@@ -84,7 +101,7 @@ def search_witness(
         possible = widest_gap(lower, upper, np.where(has_company, states, -1))
         is_settled = possible.size <= 2 * tolerance and backups > _WITNESS_BACKUPS
         is_settled |= possible.size <= tolerance
-        if deadline.passed or bounds.full or (is_settled and nodes >= len(histories.states)):
+        if deadline.passed or bounds.full or (is_settled and nodes >= len(all_states)):
             return proved, lower, upper
         for likely in (
             widest_gap(lower, lower, states),
@@ -92,7 +109,7 @@ def search_witness(
             possible,
         ):
             tighten(likely, backups)
-        nodes, backups = min(2 * nodes, len(histories.states)), min(2 * backups, 100_000)
+        nodes, backups = min(2 * nodes, len(all_states)), min(2 * backups, 100_000)
 
 
 def _early_gap(lower: Floats, upper: Floats, states: Ints, least: float) -> Gap:

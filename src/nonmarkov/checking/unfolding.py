@@ -2,6 +2,9 @@
 
 If the list ends, it is a finite MDP with the same Q* as the histories. Beliefs count as equal when
 each of their probabilities agrees to 12 significant digits.
+
+If it does not end, it goes on only with histories that are surer of some hidden state than any
+before. Those reach deep, and their values differ the most.
 """
 
 from dataclasses import dataclass, replace
@@ -27,6 +30,9 @@ from nonmarkov.states.product import FIRST
 
 _ENTRIES_A_NODE = 100
 _EDGES_A_NODE = 40
+_MOST_HOLDERS = 10_000
+_RECORDS_A_STATE = 2
+_RECORD_MARGIN = 1.1
 _MOST_CELLS = 20_000_000
 _MOST_SHOWN_OUTCOMES = 50_000_000
 _SMALLEST = 1e-200
@@ -40,6 +46,8 @@ _PARENT, _ACTION, _SYMBOL = range(3)
 class Unfolding:
     model: Model
     """What the beliefs are over. It shows rewards too, if the map reads them."""
+    hidden: Ints
+    """The original state behind each of that model's."""
     state_map: BoundMap
     beliefs: Sparse  # [node, hidden state]
     states: Ints
@@ -81,6 +89,21 @@ class _Graph(NamedTuple):
     edge_offsets: Ints
     successors: Ints
     chances: Floats
+    in_full: int  # how many nodes are listed before only the record holders are
+    records: Floats  # [hidden state, state modulo]: the surest that a belief has been of it
+    holders: Bools  # [node]
+
+
+@inlined
+def _sets_record(graph: _Graph, state: int, belief: Records) -> bool:
+    surest = 0
+    for at in range(len(belief)):
+        surest = at if belief[at].weight > belief[surest].weight else surest
+    place = (belief[surest].state, state % graph.records.shape[1])
+    is_record: bool = belief[surest].weight > graph.records[place] * _RECORD_MARGIN
+    if is_record:
+        graph.records[place] = belief[surest].weight
+    return is_record
 
 
 @inlined
@@ -128,8 +151,12 @@ def _unfold(
         _node(graph, tracker, tracker.begin(0, symbol, fields), belief)
         graph.links[root, _SYMBOL] = symbol
     n_actions, kinds = dynamics.rewards.shape[1], len(reward_values)
-    node = edges = 0
+    node = edges = expanded = 0
+    is_whole = True
     while node < graph.nodes.used[0]:
+        if not (is_whole or graph.holders[node]):
+            node += 1
+            continue
         belief = graph.entries[graph.belief_offsets[node] : graph.belief_offsets[node + 1]]
         for action in range(n_actions):
             is_allowed = dynamics.allowed[belief[0].state, action]
@@ -139,17 +166,25 @@ def _unfold(
                     tracker.memory[0, cell] = graph.nodes.keys[node, _MEMORY + cell]
                 symbol, kind = divmod(branch.observation, kinds)
                 state = tracker.advance(0, action, symbol, reward_values[kind], fields)
-                reached = _node(graph, tracker, state, split.entries[branch.start : branch.stop])
+                after = split.entries[branch.start : branch.stop]
+                is_record = _sets_record(graph, state, after)
+                if not (is_whole or is_record):
+                    continue
+                reached = _node(graph, tracker, state, after)
                 if reached == fresh:
+                    graph.holders[fresh] = is_record
                     graph.links[fresh, _PARENT], graph.links[fresh, _ACTION] = node, action
                     graph.links[fresh, _SYMBOL] = branch.observation
-                if reached < 0 or edges == len(graph.successors):
-                    return node
-                graph.successors[edges], graph.chances[edges] = reached, branch.chance
-                edges += 1
+                if graph.nodes.spare() == 0:
+                    return expanded
+                is_whole &= 0 <= reached < graph.in_full and edges < len(graph.successors)
+                if is_whole:
+                    graph.successors[edges], graph.chances[edges] = reached, branch.chance
+                    edges += 1
             graph.edge_offsets[node * n_actions + action + 1] = edges
         node += 1
-    return node
+        expanded += is_whole
+    return expanded
 
 
 def unfold(model: Model, state_map: BoundMap, most_nodes: int) -> Unfolding:
@@ -157,10 +192,11 @@ def unfold(model: Model, state_map: BoundMap, most_nodes: int) -> Unfolding:
     openings = np.zeros(len(first), dtype=ENTRY)
     openings["state"] = first
     openings["weight"] = 1.0 if model.observes_start else np.maximum(model.start[first], _SMALLEST)
-    shown, reward_values = _as_seen(model, state_map.reads_rewards)
+    shown, hidden, reward_values = _as_seen(model, state_map.reads_rewards)
     width = _MEMORY + state_map.tracker().memory.shape[1]
     roots = len(first) if model.observes_start else 1
-    most_nodes = roots + min(most_nodes, _MOST_CELLS // (width + model.n_actions) + 1)
+    in_full = roots + min(most_nodes, _MOST_CELLS // (width + model.n_actions) + 1)
+    most_nodes = in_full + min(in_full, _MOST_HOLDERS)
     graph = _Graph(
         key_index(np.empty((0, width)), most_nodes),
         np.full((most_nodes, 3), FIRST),
@@ -169,6 +205,9 @@ def unfold(model: Model, state_map: BoundMap, most_nodes: int) -> Unfolding:
         np.zeros(most_nodes * model.n_actions + 1, dtype=np.int64),
         np.empty(most_nodes * _EDGES_A_NODE, dtype=np.int64),
         np.empty(most_nodes * _EDGES_A_NODE),
+        in_full,
+        np.zeros((shown.n_states, _RECORDS_A_STATE)),
+        np.zeros(most_nodes, dtype=np.bool_),
     )
     tracker = state_map.rewindable_tracker(room=most_nodes + 1)
     expanded = _unfold(
@@ -192,6 +231,7 @@ def unfold(model: Model, state_map: BoundMap, most_nodes: int) -> Unfolding:
     )
     return Unfolding(
         shown,
+        hidden,
         state_map,
         as_matrix(offsets, graph.entries[: offsets[-1]], shown.n_states),
         keys_in(graph.nodes)[:, _STATE].astype(np.int64),
@@ -203,7 +243,7 @@ def unfold(model: Model, state_map: BoundMap, most_nodes: int) -> Unfolding:
     )
 
 
-def _as_seen(model: Model, with_rewards: bool) -> tuple[Model, Floats]:
+def _as_seen(model: Model, with_rewards: bool) -> tuple[Model, Ints, Floats]:
     """The model as a POMDP whose observation is `symbol * len(values) + k` on reward `values[k]`.
 
     The original states come first. Then, if rewards are seen, each state with each last reward.
@@ -212,7 +252,8 @@ def _as_seen(model: Model, with_rewards: bool) -> tuple[Model, Floats]:
     if emissions is None:
         emissions = sparse.vstack([sparse.eye_array(n_states, format="csr")] * n_actions, "csr")
     if not with_rewards:
-        return replace(model, emissions=emissions) if model.is_mdp else model, np.zeros(1)
+        shown = replace(model, emissions=emissions) if model.is_mdp else model
+        return shown, np.arange(n_states), np.zeros(1)
     paid = model.outcome_rewards
     paid = model.rewards.ravel()[outcome_rows(model)] if paid is None else paid
     values, kinds = np.unique(paid, return_inverse=True)
@@ -245,4 +286,4 @@ def _as_seen(model: Model, with_rewards: bool) -> tuple[Model, Floats]:
         start=np.append(model.start, np.zeros(len(arrivals))),
         mask=None if model.mask is None else model.mask[hidden],
     )
-    return shown, values
+    return shown, hidden, values

@@ -9,7 +9,7 @@ from nonmarkov.arrays import Floats, Ints
 from nonmarkov.errors import InputError, Interrupted, whole_number
 from nonmarkov.learning.flat import FlatKeeper, require_room
 from nonmarkov.learning.result import Learning
-from nonmarkov.learning.rules import StepSize, default_exploration, rules_for
+from nonmarkov.learning.rules import StepSize, default_exploration, learnable, rules_for
 from nonmarkov.learning.run import (
     MOST_RUNS,
     Run,
@@ -25,6 +25,7 @@ from nonmarkov.processes.sampling import LEARNING, notes_on, runs_as_python, sam
 from nonmarkov.states.maps import BoundMap, OpenMap
 
 GUARANTEE = "converges to Q* if Q* is uniform within each state (Theorem 7)"
+_UNDISCOUNTED = " and every endless loop loses"
 _MOST_SNAPSHOT_CELLS = 10_000
 _MOST_LANES = 16
 _FEWEST_EPISODES_A_LANE = 100
@@ -33,7 +34,8 @@ _FEWEST_EPISODES_A_LANE = 100
 def default_steps(process: Process, state_map: BoundMap) -> int:
     if runs_as_python(process) or state_map.runs_as_python:
         return 200_000
-    return min(max(1000 * state_map.size * process.actions.size, 10**6), 10**8)
+    fewest = round(10**5 / max(1 - process.gamma, 0.01))
+    return min(max(1000 * state_map.size * process.actions.size, fewest, 10**6), 10**8)
 
 
 def q_learn(
@@ -53,7 +55,7 @@ def q_learn(
     """See `nonmarkov.learn`."""
     if not process.actions.is_finite:
         raise InputError(f"{process.name} has continuous actions; a flat table needs finite ones")
-    runs = whole_number("runs", runs, most=MOST_RUNS)
+    process, runs = learnable(process), whole_number("runs", runs, most=MOST_RUNS)
     require_room(runs, max(state_map.size, 1), process.actions.size)
     steps = default_steps(process, state_map) if steps is None else steps
     steps = whole_number("steps", steps, most=2**53)
@@ -118,6 +120,7 @@ def _gather(
         steps=min(run.steps for run in group),
         runs=len(group),
         gamma=process.gamma,
-        guarantee=GUARANTEE,
+        guarantee=GUARANTEE
+        + _UNDISCOUNTED * (process.gamma == 1 and not isinstance(process, Model)),
         notes=notes_on(process),
     )

@@ -1,15 +1,22 @@
 """Step sizes, exploration and restarts: the settings that Theorem 7's conditions are about."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nonmarkov.errors import InputError, fraction, positive
+from nonmarkov.processes.endings import end_components
 from nonmarkov.processes.model import Model
-from nonmarkov.processes.process import Process
+from nonmarkov.processes.process import DEFAULT_GAMMA, Process
 from nonmarkov.states.maps import BoundMap
 
 DEFAULT_EXPLORATION = 0.5
+FREE_LOOP_NOTE = (
+    "With gamma = 1, a loop that pays nothing leaves Q-learning without a single limit, so it "
+    f"learns with gamma = {DEFAULT_GAMMA}."
+)
 _MOST_RESTARTS = 0.1
 _FEWEST_RESTARTS = 1e-4
 _SHORTEST_CUT = 1000
@@ -51,6 +58,20 @@ class Rules(NamedTuple):
     time_limit: int
 
 
+def learnable(process: Process) -> Process:
+    """The process, with a discount if Q-learning needs one.
+
+    With γ = 1, a loop that pays nothing sustains any value that noise gives it. The table then
+    has no single limit, and its greedy policy may stay in the loop for ever.
+    """
+    if process.gamma < 1 or not isinstance(process, Model):
+        return process
+    free = (process.allowed & (process.rewards == 0)).ravel()
+    if not end_components(process, process.ends, free)[0].any():
+        return process
+    return replace(process, gamma=DEFAULT_GAMMA, notes=(*process.notes, FREE_LOOP_NOTE))
+
+
 def restart_chance(process: Process, restart: bool | float | None) -> float:
     """The chance that a step is followed by a fresh episode.
 
@@ -58,7 +79,9 @@ def restart_chance(process: Process, restart: bool | float | None) -> float:
     """
     if restart is None:
         restart = isinstance(process, Model)
-    if restart is True:
+    if isinstance(restart, bool | np.bool_):
+        if not restart:
+            return 0.0
         return min(max(1 - math.sqrt(process.gamma), _FEWEST_RESTARTS), _MOST_RESTARTS)
     return fraction("restart", restart)
 
@@ -85,7 +108,8 @@ def default_exploration(process: Process, state_map: BoundMap) -> float:
 
 def exploration_range(exploration: Any) -> tuple[float, float]:
     """The chance of a random action at first and in the end."""
-    both = exploration if isinstance(exploration, tuple | list) else (exploration, exploration)
+    is_pair = isinstance(exploration, tuple | list | np.ndarray)
+    both = np.ravel(exploration).tolist() if is_pair else (exploration, exploration)
     if len(both) != 2:
         raise InputError(f"exploration must be a chance or a pair of them, not {exploration!r}")
     first, last = (fraction("exploration", chance) for chance in both)

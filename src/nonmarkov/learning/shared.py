@@ -14,7 +14,7 @@ import numpy as np
 from nonmarkov.agents.maximizing import Maximizer, maximizer
 from nonmarkov.agents.shared_agent import UNKNOWN, state_fields
 from nonmarkov.arrays import Ints
-from nonmarkov.compiling import inlined, struct
+from nonmarkov.compiling import inlined, routine, struct
 from nonmarkov.learning.exact import ExactKeeper, copy_into
 from nonmarkov.learning.experience import STEP, Experience
 from nonmarkov.learning.fallback import shares_too_little
@@ -22,7 +22,7 @@ from nonmarkov.learning.fitting import Fitting
 from nonmarkov.learning.kernel import Learner
 from nonmarkov.learning.rules import Rules
 from nonmarkov.learning.run import Keeper
-from nonmarkov.processes.choice import IS_KEPT, OFFER, Choice, inner_kernel, uniform_below
+from nonmarkov.processes.choice import IS_KEPT, OFFER, Choice, uniform_below
 from nonmarkov.processes.sampler import TERMINATED, Sampler
 from nonmarkov.random_bits import SPAN, draw, mix
 from nonmarkov.states.maps import BoundMap, Tracker
@@ -73,7 +73,7 @@ class SharedTable(NamedTuple):
         return bool(self.filled[0] < len(self.steps))
 
 
-@inner_kernel
+@routine
 def _choose(table: SharedTable, state: int, explore: int, is_first: bool, random: Ints) -> float:
     """The value is only for the learning curve, which reads it at an episode's start."""
     choice, value = table.search.choice, 0.0

@@ -13,10 +13,10 @@ import numpy as np
 from numba.core import cgutils, types
 from numba.extending import intrinsic, overload
 
-from nonmarkov.actions.mask_forms import read_mask
 from nonmarkov.arrays import Bools, Ints
-from nonmarkov.compiling import inlined, kernel_with, signed, struct
+from nonmarkov.compiling import inlined, signed, struct
 from nonmarkov.errors import InputError
+from nonmarkov.processes.mask_forms import read_mask
 from nonmarkov.processes.spaces import Array, Finite, Space
 from nonmarkov.random_bits import SPAN, below, draw
 
@@ -29,9 +29,6 @@ _MOST_INDEXED = 2**62
 _MOST_KEPT_BYTES = 64 * 2**20
 _BYTES_A_MASK = 400
 _MOST_FLAGS = 2**28
-
-inner_kernel = kernel_with(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-"""For kernels that Python never calls. Wrappers that unpack large structs are slow to compile."""
 
 
 def _number_at(address: int, place: int) -> int:

@@ -77,7 +77,7 @@ def _space_of(what: str, given: Any) -> Space:
     if isinstance(given, Space):
         return given
     if hasattr(given, "is_np_flattenable"):  # a Gymnasium space, known without importing it
-        from nonmarkov.sources.gym_spaces import from_gymnasium
+        from nonmarkov.processes.gym_spaces import from_gymnasium
 
         return from_gymnasium(given)
     return Finite.of(what, given)

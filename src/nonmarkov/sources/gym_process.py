@@ -1,6 +1,6 @@
 """Gymnasium environments: by their tables where they have and follow them, else by stepping."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +8,10 @@ import gymnasium
 
 from nonmarkov.errors import InputError, suggestion
 from nonmarkov.processes.environment import Environment
+from nonmarkov.processes.gym_spaces import from_gymnasium
+from nonmarkov.processes.mask_forms import MaskFinder
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import DEFAULT_GAMMA, DEFAULT_GAMMA_NOTE, Process
-from nonmarkov.sources.gym_spaces import from_gymnasium
 from nonmarkov.sources.gym_tables import CHECK_STEPS, model_of
 
 
@@ -28,6 +29,17 @@ def make(name: str, other_names: Iterable[str]) -> Any:
         ) from None
 
 
+def _with_mask(method: Callable[..., Any], masks: MaskFinder) -> Callable[..., Any]:
+    """`reset` or `step`, with the mask in its `info`."""
+
+    def call(*arguments: Any, **settings: Any) -> Any:
+        *outcome, info = method(*arguments, **settings)
+        terminated = len(outcome) > 1 and outcome[2]
+        return *outcome, info if terminated else {**info, "action_mask": masks(info)}
+
+    return call
+
+
 def from_environment(env: Any, gamma: float | None, tables: bool, budget: int | None) -> Process:
     """`budget` is the caller's limit on steps. Checking the tables must fit within it."""
     if not isinstance(env, gymnasium.Env):
@@ -35,18 +47,22 @@ def from_environment(env: Any, gamma: float | None, tables: bool, budget: int | 
             "a source must be a path, a built-in name, a Gymnasium id or Env, or a process, "
             f"not {type(env).__name__}"
         )
-    spec = env.spec
+    spec, actions = env.spec, from_gymnasium(env.action_space)
+    time_limit, masks = spec.max_episode_steps if spec else None, MaskFinder(env, actions)
+    if env.has_wrapper_attr("spells_actions"):
+        gamma = env.get_wrapper_attr("gamma") if gamma is None else gamma
+        time_limit = time_limit and time_limit * env.get_wrapper_attr("digits")
     stepped = Environment(
-        env.step,
-        reset=env.reset,
+        _with_mask(env.step, masks) if masks.has_method else env.step,
+        reset=_with_mask(env.reset, masks) if masks.has_method else env.reset,
         observations=from_gymnasium(env.observation_space),
-        actions=from_gymnasium(env.action_space),
+        actions=actions,
         gamma=DEFAULT_GAMMA if gamma is None else gamma,
         name=spec.id if spec else type(env.unwrapped).__name__,
-        time_limit=spec.max_episode_steps if spec else None,
+        time_limit=time_limit,
         notes=(DEFAULT_GAMMA_NOTE,) if gamma is None else (),
     )
-    if not tables or not hasattr(env.unwrapped, "P"):
+    if not tables or masks.has_method or not hasattr(env.unwrapped, "P"):
         return stepped
     model: Model | str = f"Its tables were not used: verifying them takes {CHECK_STEPS:,} steps."
     if budget is None or budget >= CHECK_STEPS:

@@ -18,7 +18,8 @@ from nonmarkov.actions.masks import NoLegalAction
 from nonmarkov.actions.spelling import Speller
 from nonmarkov.arrays import Bools
 from nonmarkov.errors import InputError, fraction, whole_number
-from nonmarkov.sources.gym_spaces import from_gymnasium
+from nonmarkov.processes.gym_spaces import from_gymnasium
+from nonmarkov.processes.mask_forms import MaskFinder
 from nonmarkov.wrappers.layouts import layout_for
 
 _BEFORE_RESET = -1
@@ -43,6 +44,9 @@ class SequentialActions(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructor
         max_episode_steps: A limit on real steps. A `TimeLimit` belongs inside this wrapper, as
             this one is: outside, it would count digits.
     """
+
+    spells_actions = True
+    """Tells `load` to take the discount and the time limit for each digit."""
 
     def __init__(
         self,
@@ -84,9 +88,7 @@ class SequentialActions(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructor
         self.action_space = gymnasium.spaces.Discrete(self.code.base)
         self.observation_space = self._layout.space
         self._rule, self._speller, self._position = mask, Speller(self.code), _BEFORE_RESET
-        self._has_masks = env.has_wrapper_attr("action_masks")
-        sizes = self.code.actions.sizes if self.code.actions.is_finite else ()
-        self._is_ambiguous = len(sizes) > 1 and self.code.actions.size == sum(sizes)
+        self._find_mask = MaskFinder(env, self.code.actions)
         self._digit = {digit: digit for digit in range(self.code.base)}
 
     def reset(
@@ -122,21 +124,12 @@ class SequentialActions(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructor
             return self._digit[action.item()]
         raise InputError(f"the action {action!r} is not a digit from 0 to {self.code.base - 1}")
 
-    def _own_masks(self) -> Any:
-        """This method gives each field's flags end to end, even if they are one for each action."""
-        mask, actions = self.env.get_wrapper_attr("action_masks")(), self.code.actions
-        if self._is_ambiguous and not isinstance(mask, dict | None) and len(mask) == actions.size:
-            return np.split(np.asarray(mask), np.cumsum(actions.sizes[:-1]))
-        return mask
-
     def _begin(
         self, observation: Any, info: dict[str, Any], terminated: bool, truncated: bool
     ) -> dict[str, Any]:
         mask = rule = None
         if not terminated:  # values look past a truncation, so its mask still counts
-            mask = info.get("action_mask")
-            if self._has_masks and (mask is None or self._is_ambiguous):
-                mask = self._own_masks()
+            mask = self._find_mask(info)
             if self._rule is not None:
                 rule = partial(self._rule, copy.deepcopy(observation))
         try:

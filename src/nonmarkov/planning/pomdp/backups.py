@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.compiling import inlined, signed
+from nonmarkov.compiling import inlined, routine, signed
 from nonmarkov.planning.pomdp.beliefs import ENTRY, Dynamics, Split, expectation, update
 from nonmarkov.planning.pomdp.blocks import Blocks, find_blocks, locate
 from nonmarkov.planning.pomdp.graph import CHOICE, SLOT, Graph, belief_of, clear
 from nonmarkov.planning.pomdp.initial import blind_vectors, floor_of, seeing_bound
 from nonmarkov.planning.pomdp.lower import Vectors, add_draft, draft_backup, tighten_lower
-from nonmarkov.planning.pomdp.storage import Records, pasted, routine
+from nonmarkov.planning.pomdp.storage import Records, pasted
 from nonmarkov.planning.pomdp.upper import Points, publish, remeasure, tighten_upper
 from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.compiling import inlined, signed
+from nonmarkov.compiling import inlined, routine, signed
 from nonmarkov.planning.pomdp.beliefs import ENTRY, Dynamics, expectation
 from nonmarkov.planning.pomdp.blocks import Blocks, locate
 from nonmarkov.planning.pomdp.storage import (

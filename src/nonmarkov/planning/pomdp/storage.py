@@ -12,8 +12,6 @@ Records: TypeAlias = NDArray[Any]
 
 entry_point = kernel_with(_nrt=False, no_cfunc_wrapper=True)
 """A kernel that allocates nothing, so that its many array arguments are not reference-counted."""
-routine = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
-"""The same for other kernels to call, and never Python. It compiles much faster."""
 pasted = kernel_with(inline="always")
 """Compiled only as a part of its caller. So it may return a slice, and its callees are not
 optimised once more on its account."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.compiling import inlined, signed
+from nonmarkov.compiling import inlined, routine, signed
 from nonmarkov.planning.pomdp.backups import (
     EVERY_ACTION,
     LOWER,
@@ -27,7 +27,7 @@ from nonmarkov.planning.pomdp.backups import (
     refresh,
 )
 from nonmarkov.planning.pomdp.graph import Graph, belief_of, node_for
-from nonmarkov.planning.pomdp.storage import Records, flag, pasted, record, routine
+from nonmarkov.planning.pomdp.storage import Records, flag, pasted, record
 from nonmarkov.random_bits import SPAN, draw
 
 GAP, CORNER, POLICY = range(3)

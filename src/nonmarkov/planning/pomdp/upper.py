@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nonmarkov.arrays import Floats
-from nonmarkov.compiling import inlined, signed
+from nonmarkov.compiling import inlined, routine, signed
 from nonmarkov.planning.pomdp.graph import Graph, belief_of
 from nonmarkov.planning.pomdp.storage import (
     Records,

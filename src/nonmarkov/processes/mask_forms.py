@@ -16,6 +16,28 @@ from nonmarkov.processes.spaces import Array, Finite, Group, Space
 FieldMasks = list[Bools | None]
 
 
+class MaskFinder:
+    """From an environment's `info` to its mask, which may be there or in `action_masks()`.
+
+    That method gives each field's flags end to end, even if they are one for each action too.
+    """
+
+    def __init__(self, env: Any, actions: Space) -> None:
+        self._env, self.has_method = env, env.has_wrapper_attr("action_masks")
+        self._sizes = actions.sizes if actions.is_finite else ()
+        self._is_ambiguous = len(self._sizes) > 1 and actions.size == sum(self._sizes)
+
+    def __call__(self, info: dict[str, Any]) -> Any:
+        mask = info.get("action_mask")
+        if not self.has_method or (mask is not None and not self._is_ambiguous):
+            return mask
+        mask = self._env.get_wrapper_attr("action_masks")()
+        is_flat = not isinstance(mask, dict | None) and len(mask) == sum(self._sizes)
+        if self._is_ambiguous and is_flat:
+            return np.split(np.asarray(mask), np.cumsum(self._sizes[:-1]))
+        return mask
+
+
 def flags_of(mask: Any, count: int) -> Bools | None:
     if mask is None:
         return None

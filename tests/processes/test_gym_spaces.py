@@ -4,8 +4,8 @@ from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
 
 from nonmarkov.errors import InputError
+from nonmarkov.processes.gym_spaces import from_gymnasium
 from nonmarkov.processes.spaces import Finite, Interval
-from nonmarkov.sources.gym_spaces import from_gymnasium
 
 FINITE = [
     (spaces.Discrete(3, start=-1), 3),
