@@ -19,7 +19,6 @@ from nonmarkov.planning.pomdp.storage import (
     entry_point,
     pasted,
     record,
-    routine,
     with_room,
 )
 from nonmarkov.random_bits import mix

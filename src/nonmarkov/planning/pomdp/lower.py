@@ -20,7 +20,6 @@ from nonmarkov.planning.pomdp.storage import (
     flag,
     pasted,
     record,
-    routine,
     with_room,
 )
 

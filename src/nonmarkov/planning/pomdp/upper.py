@@ -19,7 +19,6 @@ from nonmarkov.planning.pomdp.storage import (
     Records,
     pasted,
     record,
-    routine,
     with_room,
 )
 
