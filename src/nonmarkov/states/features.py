@@ -7,12 +7,12 @@ import numpy as np
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.compiling import inlined, struct
 from nonmarkov.states.key_index import KeyIndex
-
-NONE = np.inf
-"""A feature that has no value yet. It sorts last, and fails every comparison."""
+from nonmarkov.states.stores import NONE as NONE
+from nonmarkov.states.stores import follow, pile, recall, tally
 
 SYMBOL, FIELD, ACTION, REWARD, CONSTANT, LAG, FIRST, LAST, COUNT, BINS = range(10)
 EQUAL, UNEQUAL, LESS, AT_MOST, AND, OR, NOT, ADD, SUBTRACT, REMAINDER, MIN, MAX = range(10, 22)
+STACK, QUEUE, TALLY, RECALL, TOTAL, AUTOMATON = range(22, 28)
 
 # An instruction has an operation, two inputs and its first cell of memory; and three settings.
 OPERATION, LEFT, RIGHT, CELL = range(4)
@@ -76,11 +76,21 @@ class FeatureTracker(NamedTuple):
     known: KeyIndex
 
     def begin(self, lane: int, symbol: int, fields: Floats) -> int:
-        for cell in range(len(self.blank)):
-            self.memory[lane, cell] = self.blank[cell]
+        self.forget(lane)
         return self.advance(lane, -1, symbol, NONE, fields)
 
+    def forget(self, lane: int) -> None:
+        for cell in range(len(self.blank)):
+            self.memory[lane, cell] = self.blank[cell]
+
     def advance(self, lane: int, action: int, symbol: int, reward: float, fields: Floats) -> int:
+        self.compute(lane, action, symbol, reward, fields)
+        for position in range(len(self.outputs)):
+            self.known.probe[position] = self.values[self.outputs[position]]
+        return self.known.number()
+
+    def compute(self, lane: int, action: int, symbol: int, reward: float, fields: Floats) -> None:
+        """Updates the memory, and leaves each instruction's result in `values`."""
         memory, settings = self.memory, self.settings
         for at in range(len(self.program)):
             operation, cell = self.program[at, OPERATION], self.program[at, CELL]
@@ -111,12 +121,22 @@ class FeatureTracker(NamedTuple):
             elif operation == BINS:  # bins, low, width
                 place = np.floor((left - settings[at, 1]) * setting / settings[at, 2])
                 value = NONE if left == NONE else min(max(place, 0.0), setting - 1)
-            else:
+            elif operation < STACK:
                 value = _combine(operation, left, right)
+            else:  # size, a third input, a stride
+                size, third = int(setting), self.values[int(settings[at, 1])]
+                if operation <= QUEUE:
+                    item = left if _holds(right) else NONE
+                    value = pile(memory, lane, cell, size, item, _holds(third), operation == STACK)
+                elif operation == TALLY:
+                    value = tally(memory, lane, cell, size, left, right)
+                elif operation == RECALL:
+                    value = recall(memory, lane, cell, size, left, right, third)
+                elif operation == TOTAL:
+                    memory[lane, cell] = value = memory[lane, cell] + (left if left != NONE else 0)
+                else:
+                    value = follow(memory, lane, cell, size, left * settings[at, 2] + right)
             self.values[at] = value
-        for position in range(len(self.outputs)):
-            self.known.probe[position] = self.values[self.outputs[position]]
-        return self.known.number()
 
     def spare(self) -> int:
         return self.known.spare()

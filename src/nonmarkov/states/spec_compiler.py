@@ -23,7 +23,13 @@ USAGE = {
     "first": "first(x)",
     "last": "last(x, where=condition)",
     "count": "count(condition)",
-    "bins": "bins(x, n) or bins(x, n, low, high)",
+    "bins": "bins(x, n), bins(x, n, low, high) or bins(x, [edge, ...])",
+    "total": "total(x)",
+    "tally": "tally(x, query)",
+    "recall": "recall(x, key, query)",
+    "stack": "stack(x, depth, pop=condition), with push=condition if need be",
+    "queue": "queue(x, depth, pop=condition), with push=condition if need be",
+    "automaton": "automaton(x, table) or automaton(x, y, table), with a table [[node, ...], ...]",
     "min": "min(x, y)",
     "max": "max(x, y)",
 }
@@ -94,6 +100,20 @@ class SpecCompiler:
     def _call(self, name: str, arguments: list[ast.expr], named: dict[Any, Any]) -> list[Feature]:
         where = named.pop("where", None) if name == "last" else None
         match name, arguments, len(named):
+            case "stack" | "queue", [value, depth], _ if named.keys() - {"push"} == {"pop"}:
+                return self._piles(op.STACK if name == "stack" else op.QUEUE, value, depth, named)
+            case "tally", [key, query], 0:
+                return [self._filed(op.TALLY, key, query, None)]
+            case "recall", [value, key, query], 0:
+                return [self._filed(op.RECALL, key, query, item) for item in self.features(value)]
+            case "total", [value], 0:
+                added = self._single(value)
+                field = added.field if isinstance(added.field, Interval) else None
+                return [Feature(self._emit(op.TOTAL, added, None, [0.0]).at, field)]
+            case "automaton", [*inputs, ast.List(rows)], 0 if rows and len(inputs) in (1, 2):
+                return [self._automaton(inputs, rows)]
+            case "bins", [value, ast.List(edges)], 0:
+                return [self._cut(feature, edges) for feature in self.features(value)]
             case "lag", [value, delay], 0:
                 steps = whole_number("the lag", _constant(delay), least=0, most=MOST_CELLS)
                 return [self._lag(feature, steps) for feature in self.features(value)]
@@ -204,6 +224,61 @@ class SpecCompiler:
             raise InputError("bins needs a finite range; write bins(x, n, low, high)")
         return self._emit(op.BINS, feature, settings=(count, bounds[0], bounds[1] - bounds[0]))
 
+    def _cut(self, feature: Feature, edges: list[ast.expr]) -> Feature:
+        """How many edges are at or below the value."""
+        limits = [_constant(edge) for edge in edges]
+        if not limits or limits != sorted(set(limits)):
+            raise InputError("bins needs one edge or more, in rising order")
+        place = self._emit(op.SUBTRACT, feature, feature)  # 0, or no value if the feature has none
+        for limit in limits:
+            place = self._emit(op.ADD, place, self._emit(op.AT_MOST, self._number(limit), feature))
+        return Feature(place.at, Finite(len(limits) + 1))
+
+    def _piles(
+        self, operation: int, value: ast.expr, depth: ast.expr, named: dict[Any, Any]
+    ) -> list[Feature]:
+        size = whole_number("the depth", _constant(depth), most=MOST_CELLS)
+        pop = self._single(named["pop"])
+        push = self._single(named["push"]) if "push" in named else self._emit(op.NOT, pop)
+        cells = [op.NONE] * size + [0.0, 0.0]
+        return [
+            replace(item, at=self._emit(operation, item, push, cells, (size, pop.at)).at)
+            for item in self.features(value)
+        ]
+
+    def _listed(self, node: ast.expr) -> tuple[Feature, Finite]:
+        """A feature counted from 0, and the values that it takes."""
+        feature = self._single(node)
+        if not isinstance(field := feature.field, Finite) or field.count > MOST_CELLS:
+            raise InputError(
+                f"{ast.unparse(node)} must be a field with a list of at most {MOST_CELLS:,} values"
+            )
+        return self._less(feature, field.start), field
+
+    def _less(self, feature: Feature, amount: int) -> Feature:
+        return self._emit(op.SUBTRACT, feature, self._number(amount)) if amount else feature
+
+    def _filed(
+        self, operation: int, key: ast.expr, query: ast.expr, item: Feature | None
+    ) -> Feature:
+        place, field = self._listed(key)
+        asked = self._less(self._comparand(query, field, exact=True), field.start)
+        cells = [op.NONE if item else 0.0] * field.count
+        made = self._emit(operation, place, asked, cells, (field.count, item.at if item else 0))
+        return Feature(made.at, item.field if item else None)
+
+    def _automaton(self, inputs: list[ast.expr], rows: list[ast.expr]) -> Feature:
+        read, fields = zip(*map(self._listed, inputs), strict=True)
+        letters = math.prod(field.count for field in fields)
+        cells = [0.0]
+        for row in rows:
+            if not isinstance(row, ast.List) or len(row.elts) != letters:
+                raise InputError(f"each row of the table must list {letters:,} next nodes")
+            cells += [whole_number("a node", _constant(to), 0, len(rows) - 1) for to in row.elts]
+        settings = (letters, 0, fields[1].count if len(read) == 2 else 0)
+        made = self._emit(op.AUTOMATON, read[0], read[-1], cells, settings)
+        return Feature(made.at, Finite(len(rows)))
+
     def _number(self, value: float) -> Feature:
         return self._emit(op.CONSTANT, settings=(value,))
 
@@ -216,7 +291,7 @@ class SpecCompiler:
         settings: tuple[float, ...] = (),
     ) -> Feature:
         inputs = (left.at if left else 0, right.at if right else 0)
-        key = (operation, inputs, settings, tuple((cells or [])[:1]))
+        key = (operation, inputs, settings, tuple((cells or [])[: None if operation == op.AUTOMATON else 1]))
         if key not in self._made:
             self._made[key] = len(self.program)
             self.program.append((operation, *inputs, len(self.blank)))

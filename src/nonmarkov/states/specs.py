@@ -40,6 +40,11 @@ class Spec(StateMap):
         self._parts = tree.elts if isinstance(tree, ast.Tuple) and tree.elts else [tree]
         self._check_names(tree, depth=0)
 
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """What stands between the commas."""
+        return tuple(ast.unparse(part) for part in self._parts)
+
     def _check_names(self, node: ast.AST, depth: int) -> None:
         if depth > DEEPEST_SPEC:
             raise InputError(f"a state spec may nest {DEEPEST_SPEC} deep")

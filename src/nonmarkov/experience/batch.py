@@ -1,0 +1,177 @@
+"""Recorded episodes, and what a state map or a feature makes of them.
+
+The test and the search read nothing but a `Batch`, wherever its episodes came from.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from nonmarkov.arrays import Bools, Floats, Ints
+from nonmarkov.compiling import kernel_with
+from nonmarkov.processes.process import Interface
+from nonmarkov.processes.sampler import TERMINATED
+from nonmarkov.states import Spec
+from nonmarkov.states.features import NONE, FeatureTracker
+from nonmarkov.states.key_index import keys_in
+from nonmarkov.states.maps import BoundMap, OpenMap, OpenTracker, Tracker
+
+OPENING = -1
+"""The action in an episode's first row."""
+MOST_PAIRS = 4_000_000
+"""Of states and actions. States past this limit, or the next, share one number."""
+MOST_STATES = 100_000
+MOST_CODE = 30_000
+_LONGEST_GROUP = 2_000
+_FEATURES_A_PASS = 32
+
+
+class Rows(NamedTuple):
+    """A row holds what was done, then paid and seen. An episode's rows are adjacent."""
+
+    actions: Ints
+    rewards: Floats
+    symbols: Ints
+    fields: Floats  # [row, field]
+    status: Ints
+    barred: Bools  # [row, action]: what a mask forbids next; no columns if nothing ever is
+
+    def take(self, rows: Any) -> "Rows":
+        return Rows(*(column[rows] for column in self))
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Arrays "for each step" follow `before`."""
+
+    interface: Interface
+    rows: Rows
+
+    @cached_property
+    def before(self) -> Ints:
+        """The row that each step was taken from. It led to the next row."""
+        return np.flatnonzero(self.rows.actions != OPENING) - 1
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.flatnonzero(self.rows.actions == OPENING)
+
+    @cached_property
+    def lengths(self) -> Ints:
+        """The steps in each episode."""
+        return np.diff(self.starts, append=len(self.rows.actions)) - 1
+
+    @cached_property
+    def episodes(self) -> Ints:
+        return np.repeat(np.arange(len(self.starts)), self.lengths)
+
+    @cached_property
+    def ages(self) -> Ints:
+        return self.before - self.starts[self.episodes]
+
+    @cached_property
+    def groups(self) -> Ints:
+        """Numbers the runs of steps that count as independent: episodes, or pieces of long ones."""
+        return np.cumsum(self.ages % _LONGEST_GROUP == 0)
+
+    @cached_property
+    def actions(self) -> Ints:
+        return self.rows.actions[self.before + 1]
+
+    @cached_property
+    def rewards(self) -> Floats:
+        return self.rows.rewards[self.before + 1]
+
+    @cached_property
+    def goes_on(self) -> Bools:
+        """Whether a value follows the step. It does after a cut, but not after an end."""
+        return cast("Bools", self.rows.status[self.before + 1] != TERMINATED)
+
+    def __len__(self) -> int:
+        return len(self.before)
+
+    def only(self, episodes: Bools) -> "Batch":
+        return Batch(self.interface, self.rows.take(np.repeat(episodes, self.lengths + 1)))
+
+    def thinned(self, steps: int) -> "Batch":
+        """Evenly spaced episodes, with about this many steps in all."""
+        if len(self) <= steps:
+            return self
+        kept = np.ceil(np.arange(len(self.starts) + 1) * (steps / len(self)))
+        return self.only(np.diff(kept) > 0)
+
+    def returns(self, gamma: float) -> Floats:
+        """Of each episode."""
+        paid = self.rewards * gamma**self.ages
+        return np.bincount(self.episodes, paid, len(self.starts)).astype(np.float64)
+
+    def returns_to_go(self, gamma: float) -> Floats:
+        """From each step, to the last of its episode."""
+        totals = self.rewards.copy()
+        _accumulate(totals, self.ages, gamma)
+        return totals
+
+    def states(self, state_map: BoundMap) -> tuple[BoundMap, Ints]:
+        """The map, knowing the states that it met, and the state in each row."""
+        room = max(min(MOST_STATES, MOST_PAIRS // self.interface.actions.size) - state_map.size, 0)
+        tracker = state_map.tracker(room=room)
+        states = np.zeros(len(self.rows.actions), dtype=np.int64)
+        _replay(tracker, self.rows, states)
+        if isinstance(state_map, OpenMap):
+            state_map = state_map.knowing(keys_in(cast("OpenTracker", tracker).known).copy())
+        return state_map, states
+
+    def codes(self, features: Sequence[str]) -> Ints:
+        """[feature, step]: each whole-numbered feature, from 1 up, and 0 where it has no value."""
+        codes = np.empty((len(features), len(self)), dtype=np.int16)
+        for first in range(0, len(features), _FEATURES_A_PASS):
+            part = slice(first, first + _FEATURES_A_PASS)
+            # The constant keeps a lone `obs` from being read as the last observation's own map.
+            tracker = Spec(", ".join([*features[part], "0"])).bind(self.interface).tracker()
+            _encode(cast("FeatureTracker", tracker), self.rows, codes[part])
+        return codes
+
+
+@kernel_with(_nrt=False)
+def _accumulate(totals: Floats, ages: Ints, gamma: float) -> None:
+    for step in range(len(totals) - 1, 0, -1):
+        if ages[step]:
+            totals[step - 1] += gamma * totals[step]
+
+
+@kernel_with(_nrt=False)
+def _replay(tracker: Tracker, rows: Rows, states: Ints) -> None:
+    for row in range(len(states)):
+        action, symbol, fields = rows.actions[row], rows.symbols[row], rows.fields[row : row + 1]
+        if action == OPENING:
+            states[row] = tracker.begin(0, symbol, fields)
+        elif rows.status[row] != TERMINATED:
+            states[row] = tracker.advance(0, action, symbol, rows.rewards[row], fields)
+
+
+@kernel_with(_nrt=False)
+def _encode(tracker: FeatureTracker, rows: Rows, codes: Ints) -> None:
+    step, missing = 0, MOST_CODE + 1
+    for row in range(len(rows.actions) - 1):
+        if rows.actions[row + 1] == OPENING:
+            continue
+        action, reward = rows.actions[row], rows.rewards[row]
+        if action == OPENING:
+            tracker.forget(0)
+            reward = NONE
+        tracker.compute(0, action, rows.symbols[row], reward, rows.fields[row : row + 1])
+        for feature in range(len(codes)):
+            value = tracker.values[tracker.outputs[feature]]
+            kept = min(max(value, -MOST_CODE), MOST_CODE)
+            codes[feature, step] = missing if value == NONE else int(kept)
+        step += 1
+    for feature in range(len(codes)):
+        column, least = codes[feature], missing
+        for step in range(len(column)):
+            least = min(least, column[step])
+        for step in range(len(column)):
+            code = min(column[step] - least + 1, MOST_CODE)
+            column[step] = 0 if column[step] == missing else code

@@ -1,0 +1,1 @@
+def automata(selector, seen, deadline): return []

@@ -1,0 +1,58 @@
+"""Reads a batch, and proposes state maps that are worth trying.
+
+Three targets point to three kinds of memory. The next reward shows what decides pay. The
+one-step value shows what decides where an action leads. The whole return shows what decides a
+reward that comes much later.
+"""
+
+from collections.abc import Iterator
+
+from nonmarkov.experience.batch import Batch
+from nonmarkov.experience.fitting import Replay
+from nonmarkov.experience.selecting import MOST_FEATURES, Features, Selector, spec_of
+from nonmarkov.progress import Deadline
+
+_VALUE_ROUNDS = 3
+
+
+def for_rewards(selector: Selector, seen: Features) -> Iterator[Features]:
+    """`seen` is the last observation's features."""
+    rewards = selector.batch.rewards
+    found = _last(selector.grow((), rewards), ())
+    yield found
+    yield joined(seen, found)
+    if not selector.explains(found, rewards):
+        yield _last(selector.grow(seen, rewards), seen)
+
+
+def for_values(selector: Selector, features: Features, gamma: float) -> Iterator[Features]:
+    """The values change with each feature that is added, so they are fitted again."""
+    batch = selector.batch
+    for turn in range(_VALUE_ROUNDS):
+        if len(features) >= 2 * MOST_FEATURES:
+            return
+        replay = Replay.of(batch, spec_of(features).bind(batch.interface))
+        target = replay.targets(replay.q(gamma), gamma)
+        addition = selector.addition(selector.cells(features), target, pairs=turn == 0)
+        if addition is None:
+            return
+        yield (features := joined(features, addition.features))
+
+
+def for_returns(
+    random: Batch, seen: Features, gamma: float, deadline: Deadline
+) -> Iterator[Features]:
+    """`random` must hold uniformly random play, in which an action foretells no later one."""
+    selector, returns = Selector(random, deadline), random.returns_to_go(gamma)
+    for start in ((), seen):
+        if found := selector.deciding(start, returns):
+            yield found
+    yield _last(selector.grow(seen, returns), seen)
+
+
+def joined(features: Features, others: Features) -> Features:
+    return tuple(dict.fromkeys((*features, *others)))
+
+
+def _last(sets: Iterator[Features], default: Features) -> Features:
+    return [default, *sets][-1]

@@ -1,0 +1,94 @@
+"""Compares agents by playing them, for no longer than it takes to tell them apart."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nonmarkov.agents.agent import Agent
+from nonmarkov.arrays import Floats
+from nonmarkov.experience.batch import Batch
+from nonmarkov.experience.lab import GREEDY, Lab, finished
+from nonmarkov.experience.selecting import Features
+from nonmarkov.processes.process import DEFAULT_GAMMA_NOTE
+
+CLEAR = 3.0
+"""A lead of this many standard errors settles a race."""
+_FIRST_STEPS = 1_500
+_FEWEST_EPISODES = 4
+_SAME = 0.002
+"""Agents count as equal if they are known to be within this share of each other."""
+
+
+@dataclass(eq=False)
+class Contender:
+    agent: Agent
+    features: Features | None
+    """The parts of its spec. None for a map of another kind."""
+    gamma: float | None
+    """What it was fitted with. None if fitted to the whole returns of random play."""
+    returns: Floats = field(default_factory=lambda: np.zeros((2, 0)))
+    """[discounted or plain, episode], from playing it."""
+    steps: int = 0
+    shown: Batch | None = None
+    """Its longest stretch of play."""
+
+    @property
+    def value(self) -> float:
+        return float(self.returns[0].mean()) if self.returns.size else math.nan
+
+    def play(self, lab: Lab, steps: float) -> None:
+        played = finished(lab.play(self.agent, GREEDY, steps))
+        returns = [played.returns(lab.process.gamma), played.returns(1.0)]
+        self.returns = np.hstack([self.returns, returns])
+        self.steps += len(played)
+        if self.shown is None or len(played) > len(self.shown):
+            self.shown = played
+
+    def merits(self, lab: Lab) -> Floats:
+        """With no discount of the user's own, the plain return counts as much as the value."""
+        is_default = DEFAULT_GAMMA_NOTE in lab.process.notes
+        return self.returns.mean(axis=0) if is_default else self.returns[0]  # type: ignore[no-any-return]
+
+    def acts_like(self, other: "Contender") -> bool:
+        """Whether it would have done all that the other was seen to do."""
+        if other.shown is None or not len(other.shown):
+            return False
+        batch, agent = other.shown, self.agent
+        states = np.minimum(batch.states(agent.state)[1][batch.before], agent.states)
+        if not batch.rows.barred.size:
+            return bool((agent.policy[states] == batch.actions).all())
+        q = np.where(batch.rows.barred[batch.before], -np.inf, agent.acting_table[states])
+        return bool((q.argmax(axis=1) == batch.actions).all())
+
+
+def lead(lab: Lab, challenger: Contender, holder: Contender, most_steps: float) -> float:
+    """By how many standard errors the challenger is ahead. 0 if the two are as good as equal."""
+    if challenger.acts_like(holder):
+        challenger.returns, challenger.steps = holder.returns, holder.steps
+        challenger.shown = holder.shown
+        return 0.0
+    steps, ahead = min(_FIRST_STEPS, most_steps), -math.inf
+    while True:
+        for each in (holder, challenger):
+            while not lab.is_spent and (
+                each.steps < steps or each.returns.shape[1] < _FEWEST_EPISODES
+            ):
+                each.play(lab, steps - each.steps)
+        one, other = challenger.merits(lab), holder.merits(lab)
+        if min(len(one), len(other)) < 2:
+            return ahead
+        gap, error = float(one.mean() - other.mean()), _standard_error(one, other)
+        if abs(gap) + CLEAR * error <= _SAME * abs(other.mean()):
+            return 0.0
+        ahead = gap / error if error else math.copysign(math.inf, gap)
+        # Looking again and again gives luck more chances, so an early win must be clearer.
+        if not -CLEAR < ahead < CLEAR + 1 or steps >= most_steps or lab.is_spent:
+            return ahead
+        steps = min(2 * steps, most_steps)
+
+
+def _standard_error(one: Floats, other: Floats) -> float:
+    """A few episodes can agree by luck, so neither side is taken to vary less than both do."""
+    pooled = (one.var() * len(one) + other.var() * len(other)) / (len(one) + len(other) - 2)
+    return math.sqrt(sum(max(side.var(ddof=1), pooled) / len(side) for side in (one, other)))

@@ -1,0 +1,164 @@
+"""Finds a memory by interaction: collect, propose maps, train on each, and keep the winner.
+
+A larger map takes over only by clearly earning more in fresh episodes. So the result is never
+clearly below the agent on the last observation, which is the first to be trained.
+"""
+
+import logging
+from collections.abc import Iterator
+
+from nonmarkov.experience.candidates import grid
+from nonmarkov.experience.lab import CURIOUS, PERSISTENT, RANDOM, STRAYING, Lab
+from nonmarkov.experience.machines import automata
+from nonmarkov.experience.proposing import for_returns, for_rewards, for_values, joined
+from nonmarkov.experience.racing import CLEAR, Contender, lead
+from nonmarkov.experience.selecting import Features, Selector, spec_of
+from nonmarkov.experience.training import best_fit, practise, projected, train
+from nonmarkov.states import Spec
+from nonmarkov.states.maps import BoundMap
+
+log = logging.getLogger("nonmarkov")
+
+_FIRST_EFFORT = 8_000
+_MOST_EFFORT = 32_000
+_FIRST_SAMPLE = 40_000
+_LARGEST_SAMPLE = 160_000
+_PATIENCE = 3
+"""Rounds without a gain, each on twice the data, before the search gives up."""
+
+
+class Search:
+    """`best` is the best agent so far at all times, or None before the first is fitted."""
+
+    def __init__(self, lab: Lab, given: BoundMap | None, max_states: int | None) -> None:
+        self.lab, self._given, self._max_states = lab, given, max_states
+        self.best: Contender | None = None
+        self.memoryless: Contender | None = None
+        self.winners: list[Contender] = []
+        self.converged = False
+        self._effort = min(_FIRST_EFFORT, lab.left / 40)
+        self._seen: Features = ()
+        self._tried: dict[frozenset[str], int] = {}
+        self._rewards_are_explained = False
+
+    def run(self) -> None:
+        lab, idle = self.lab, 0
+        self._begin()
+        for turn in range(64):
+            before = self._holder
+            for features in self._proposals(min(_FIRST_SAMPLE << turn, _LARGEST_SAMPLE)):
+                if lab.is_spent:
+                    return
+                self._consider(features, turn)
+            if lab.is_spent:
+                return
+            self._collect(self._effort * 2 ** min(turn, 2))
+            self._relearn()
+            has_gained = lead(lab, self._holder, before, self._effort) > CLEAR
+            idle = 0 if has_gained else idle + 1
+            is_settled = self._rewards_are_explained and self._holder.acts_like(before)
+            if idle >= _PATIENCE + 1 or (is_settled and self._has_paid()):
+                self.converged = not lab.is_spent
+                return
+            self._effort = min(2 * self._effort, _MOST_EFFORT, lab.budget / 30)
+
+    def simplify(self) -> None:
+        """Drops each feature that the agent does as well without."""
+        for feature in reversed(self._holder.features or ()):
+            holder = self._holder
+            rest = tuple(other for other in holder.features or () if other != feature)
+            smaller = projected(self.lab, holder, rest)
+            ahead = lead(self.lab, smaller, holder, min(2 * self._effort, self.lab.left / 4))
+            if ahead > -1:
+                self._crown(smaller)
+            elif smaller.returns.size:
+                self.winners.append(smaller)
+
+    @property
+    def _holder(self) -> Contender:
+        assert self.best is not None
+        return self.best
+
+    def _crown(self, winner: Contender) -> None:
+        log.debug("After %d steps: %s, %s", self.lab.steps, winner.agent, winner.value)
+        self.best = winner
+        self.winners.append(winner)
+
+    def _bind(self, features: Features) -> BoundMap:
+        return spec_of(features).bind(self.lab.process.interface)
+
+    def _fits(self, state_map: BoundMap) -> bool:
+        return not self._max_states or self.lab.batch().states(state_map)[0].size <= self._max_states
+
+    def _has_paid(self) -> bool:
+        rewards = self.lab.batch().rewards
+        return bool(rewards.min() < rewards.max())
+
+    def _begin(self) -> None:
+        lab = self.lab
+        lab.play(lab.blind, RANDOM, 3 * self._effort)
+        lab.shorten_endless_episodes()
+        lab.play(lab.blind, PERSISTENT, self._effort)
+        self._seen = grid(lab.batch())
+        first = self._seen if self._fits(self._bind(self._seen)) else ()
+        self._tried[frozenset(first)] = 0
+        self._crown(train(lab, self._bind(first), first, self._effort))
+        if first == self._seen:
+            self.memoryless = self.best
+        if (given := self._given) is not None and self._fits(given):
+            parts = given.source.parts if isinstance(given.source, Spec) else None
+            own = train(lab, given, parts, self._effort)
+            if lead(lab, own, self._holder, self._effort) > -_PATIENCE / 2:
+                self._crown(own)
+
+    def _collect(self, steps: float) -> None:
+        lab, agent = self.lab, self._holder.agent
+        steps = min(steps, lab.left / 5)
+        lab.play(lab.blind, RANDOM, steps)
+        lab.play(lab.blind, PERSISTENT, steps / 2)
+        lab.play(agent, CURIOUS, steps / 2)
+
+    def _relearn(self) -> None:
+        """Tells a learner that had not converged from a state that is bad."""
+        lab, holder = self.lab, self._holder
+        state_map = holder.agent.state.bind(lab.process.interface)
+        fresh = best_fit(lab, state_map, holder.features, self._effort)
+        winner = fresh if lead(lab, fresh, holder, self._effort) > -1 else holder
+        winner = practise(lab, winner, self._effort)
+        if self._max_states and winner.agent.states > self._max_states:
+            return
+        if holder is self.memoryless:
+            self.memoryless = winner
+        self._crown(winner)
+
+    def _consider(self, features: Features, turn: int) -> None:
+        key = frozenset(features)
+        if key == frozenset(self._holder.features or ()) or self._tried.get(key, -2) > turn - 2:
+            return
+        self._tried[key] = turn
+        if not self._fits(state_map := self._bind(features)):
+            return
+        challenger = train(self.lab, state_map, features, self._effort)
+        ahead = lead(self.lab, challenger, self._holder, 2 * self._effort)
+        log.debug("Tried %s: %s, lead %.1f", challenger.agent, challenger.value, ahead)
+        if ahead > CLEAR and challenger.agent.states <= (self._max_states or 2**62):
+            self._crown(challenger)
+
+    def _proposals(self, sample: int) -> Iterator[Features]:
+        lab, gamma = self.lab, self.lab.process.gamma
+        batch = lab.batch(RANDOM, PERSISTENT, CURIOUS, STRAYING).thinned(sample)
+        if not len(batch) or lab.is_spent:
+            return
+        if not lab.process.observations.is_finite:
+            yield grid(batch)
+            yield grid(batch, changes=True)
+        selector = Selector(batch, lab.deadline)
+        found = list(for_rewards(selector, self._seen))
+        self._rewards_are_explained = any(selector.explains(each, batch.rewards) for each in found)
+        if not self._rewards_are_explained:
+            found[:0] = automata(selector, self._seen, lab.deadline)
+        yield from filter(None, found)
+        start = self._holder.features or self._seen
+        yield from for_values(selector, joined(self._seen, start), gamma)
+        del selector
+        yield from for_returns(lab.batch(RANDOM).thinned(2 * sample), self._seen, gamma, lab.deadline)
