@@ -124,6 +124,11 @@ class Batch:
             state_map = state_map.knowing(keys_in(cast("OpenTracker", tracker).known).copy())
         return state_map, states
 
+    def values(self, feature: str) -> Floats:
+        """Of one feature with few values, at each step. Infinity where it has none."""
+        state_map, states = self.states(Spec(f"{feature}, 0").bind(self.interface))
+        return cast("OpenMap", state_map).keys[states[self.before], 0]
+
     def codes(self, features: Sequence[str]) -> Ints:
         """[feature, step]: each whole-numbered feature, from 1 up, and 0 where it has no value."""
         codes = np.empty((len(features), len(self)), dtype=np.int16)

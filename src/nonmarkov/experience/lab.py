@@ -54,7 +54,7 @@ class Lab:
         )
         for_process, for_actions = seeds_for(INSPECTING, seed, 2)
         self._recorder: Any = Recorder(sampler_for(process, for_process))
-        self._random = stream(for_actions, 0)
+        self.random = stream(for_actions, 0)
         rows = 2 * self.budget + self._recorder.lanes
         self._tape = Rows(
             np.zeros(rows, np.int64),
@@ -87,7 +87,7 @@ class Lab:
     def play(self, agent: Agent, style: Style, steps: float) -> Batch:
         """Whole episodes, of `steps` steps or a few more. The budget may cut the last."""
         first, recorder = self._rows, self._recorder
-        player, tracker = player_for(agent, style, self.longest, self._random, first, recorder.lanes)
+        player, tracker = player_for(agent, style, self.longest, self.random, first, recorder.lanes)
 
         def wanted() -> int:
             return 1 if self.deadline.passed else max(int(steps), 1)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from nonmarkov.experience.batch import Batch
 from nonmarkov.experience.fitting import Replay
+from nonmarkov.experience.scoring import centred
 from nonmarkov.experience.selecting import MOST_FEATURES, Features, Selector, spec_of
 from nonmarkov.progress import Deadline
 
@@ -43,7 +44,9 @@ def for_returns(
     random: Batch, seen: Features, gamma: float, deadline: Deadline
 ) -> Iterator[Features]:
     """`random` must hold uniformly random play, in which an action foretells no later one."""
-    selector, returns = Selector(random, deadline), random.returns_to_go(gamma)
+    # How much of the episode is left sways the return, and tells nothing about what to do.
+    returns = centred(random.returns_to_go(gamma), random.ages)
+    selector = Selector(random, deadline)
     for start in ((), seen):
         if found := selector.deciding(start, returns):
             yield found

@@ -7,9 +7,11 @@ clearly below the agent on the last observation, which is the first to be traine
 import logging
 from collections.abc import Iterator
 
+import numpy as np
+
 from nonmarkov.experience.candidates import grid
 from nonmarkov.experience.lab import CURIOUS, PERSISTENT, RANDOM, STRAYING, Lab
-from nonmarkov.experience.machines import automata
+from nonmarkov.experience.machines import automaton_for
 from nonmarkov.experience.proposing import for_returns, for_rewards, for_values, joined
 from nonmarkov.experience.racing import CLEAR, Contender, lead
 from nonmarkov.experience.selecting import Features, Selector, spec_of
@@ -23,7 +25,9 @@ _FIRST_EFFORT = 8_000
 _MOST_EFFORT = 32_000
 _FIRST_SAMPLE = 40_000
 _LARGEST_SAMPLE = 160_000
-_PATIENCE = 3
+_FLAWLESS_EPISODES = 4
+_FEW_FEATURES = 3
+_PATIENCE = 4
 """Rounds without a gain, each on twice the data, before the search gives up."""
 
 
@@ -50,14 +54,17 @@ class Search:
                 if lab.is_spent:
                     return
                 self._consider(features, turn)
+                if self._is_flawless():
+                    self.converged = True
+                    return
             if lab.is_spent:
                 return
             self._collect(self._effort * 2 ** min(turn, 2))
             self._relearn()
             has_gained = lead(lab, self._holder, before, self._effort) > CLEAR
-            idle = 0 if has_gained else idle + 1
+            idle = 0 if has_gained or not self._has_paid() else idle + 1
             is_settled = self._rewards_are_explained and self._holder.acts_like(before)
-            if idle >= _PATIENCE + 1 or (is_settled and self._has_paid()):
+            if idle >= _PATIENCE or (idle >= 2 and is_settled) or self._is_flawless():
                 self.converged = not lab.is_spent
                 return
             self._effort = min(2 * self._effort, _MOST_EFFORT, lab.budget / 30)
@@ -94,6 +101,16 @@ class Search:
         rewards = self.lab.batch().rewards
         return bool(rewards.min() < rewards.max())
 
+    def _is_flawless(self) -> bool:
+        """Whether each episode of the agent earned the most that was ever paid at every step."""
+        batch, plain = self.lab.batch(), self._holder.returns[1]
+        if len(plain) < _FLAWLESS_EPISODES:
+            return False
+        most = np.zeros(int(batch.lengths.max()))
+        np.maximum.at(most, batch.ages, batch.rewards)
+        is_trivial = np.ptp(batch.returns(1.0)) == 0
+        return bool(not is_trivial and 0 < most.sum() * (1 - 1e-9) <= plain.min())
+
     def _begin(self) -> None:
         lab = self.lab
         lab.play(lab.blind, RANDOM, 3 * self._effort)
@@ -108,7 +125,7 @@ class Search:
         if (given := self._given) is not None and self._fits(given):
             parts = given.source.parts if isinstance(given.source, Spec) else None
             own = train(lab, given, parts, self._effort)
-            if lead(lab, own, self._holder, self._effort) > -_PATIENCE / 2:
+            if lead(lab, own, self._holder, self._effort) > -1:
                 self._crown(own)
 
     def _collect(self, steps: float) -> None:
@@ -155,10 +172,14 @@ class Search:
         selector = Selector(batch, lab.deadline)
         found = list(for_rewards(selector, self._seen))
         self._rewards_are_explained = any(selector.explains(each, batch.rewards) for each in found)
-        if not self._rewards_are_explained:
-            found[:0] = automata(selector, self._seen, lab.deadline)
+        is_compact = self._rewards_are_explained and len(found[0]) <= _FEW_FEATURES
+        if not is_compact and (machine := automaton_for(batch, lab.random, lab.deadline)):
+            found.insert(0, (*self._seen, machine))
+            self._rewards_are_explained |= selector.explains(found[0], batch.rewards)
         yield from filter(None, found)
         start = self._holder.features or self._seen
         yield from for_values(selector, joined(self._seen, start), gamma)
         del selector
-        yield from for_returns(lab.batch(RANDOM).thinned(2 * sample), self._seen, gamma, lab.deadline)
+        if not self._rewards_are_explained:
+            random = lab.batch(RANDOM).thinned(2 * sample)
+            yield from for_returns(random, self._seen, gamma, lab.deadline)

@@ -1,0 +1,203 @@
+"""Small Gymnasium environments that need memory of different kinds. `best` is the top return."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Task(gymnasium.Env):
+    """`script` is a generator. It yields (observation, reward), and is sent the action."""
+
+    best = 1.0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._script = self.script()
+        self._last = next(self._script)[0]
+        return self._last, {}
+
+    def step(self, action):
+        try:
+            self._last, reward = self._script.send(action)
+        except StopIteration as end:
+            return self._last, end.value, True, False, {}
+        return self._last, reward, False, False, {}
+
+    def roll(self, sides):
+        return int(self.np_random.random() * sides)
+
+
+class Quiz(Task):
+    """Shows random symbols, and pays for `answer(symbols so far)`; at the end if `delayed`."""
+
+    def __init__(self, answer, symbols=3, actions=3, length=30, delayed=False, noise=0.0):
+        self.observation_space = spaces.Discrete(symbols)
+        self.action_space = spaces.Discrete(actions)
+        self.answer, self.length, self.delayed, self.noise = answer, length, delayed, noise
+
+    def script(self):
+        seen, owed = [], 0.0
+        for _ in range(self.length):
+            seen.append(self.roll(self.observation_space.n))
+            paid, owed = (0.0, owed) if self.delayed else (owed, 0.0)
+            action = yield seen[-1], paid
+            luck = self.noise and self.noise * self.np_random.normal()
+            owed += ((action == self.answer(seen)) + luck) / self.length
+        return owed
+
+
+def echo(lag, symbols=3, **settings):
+    return Quiz(lambda seen: seen[-1 - lag] if len(seen) > lag else 0, symbols, symbols, **settings)
+
+
+def parity():
+    return Quiz(lambda seen: seen.count(2) % 2, 4, 2)
+
+
+def exclusive_or(one=2, other=5):
+    def answer(seen):
+        padded = [0] * other + seen
+        return padded[-1 - one] ^ padded[-1 - other]
+
+    return Quiz(answer, 2, 2, length=60)
+
+
+class Cluttered(Task):
+    """Name the colour that was shown when the bell last rang. The other fields are noise."""
+
+    observation_space = spaces.Dict(
+        bell=spaces.Discrete(2),
+        colour=spaces.Discrete(3, start=-1),
+        dice=spaces.MultiDiscrete([6, 6]),
+        wind=spaces.Box(0, 1, (1,)),
+    )
+    action_space = spaces.Discrete(3, start=-1)
+
+    def script(self):
+        reward, wanted = 0.0, None
+        for step in range(25):
+            bell, colour = int(step == 0 or self.roll(5) == 0), self.roll(3) - 1
+            wanted = colour if bell else wanted
+            dice, wind = np.array([self.roll(6), self.roll(6)]), self.np_random.random(1, "f")
+            action = yield {"bell": bell, "colour": colour, "dice": dice, "wind": wind}, reward
+            reward = (action == wanted) / 25
+        return reward
+
+
+class Warehouse(Task):
+    """Parcels arrive and are called for in any order. Name the newest, or the oldest."""
+
+    observation_space = spaces.MultiDiscrete([3, 5])
+    action_space = spaces.Discrete(5)
+
+    def __init__(self, newest):
+        self.place = -1 if newest else 0
+
+    def script(self):
+        held, reward, calls = [], 0.0, 0
+        while calls < 12:
+            order, parcel = self.roll(3 if held else 2), self.roll(5)
+            action = yield np.array([order, parcel]), reward
+            reward = 0.0
+            if order == 1:
+                held.append(parcel)
+            elif order == 2:
+                reward, calls = (action == held.pop(self.place)) / 12, calls + 1
+        return reward
+
+
+class Safe(Task):
+    """The first action must match a sign. Whether it did is paid after a long wait."""
+
+    observation_space = spaces.Discrete(6)
+    action_space = spaces.Discrete(3)
+
+    def __init__(self, wait=60):
+        self.wait = wait
+
+    def script(self):
+        sign = self.roll(3)
+        is_right = (yield sign, 0.0) == sign
+        for _ in range(self.wait):
+            yield 3 + self.roll(3), 0.0
+        return float(is_right)
+
+
+class TMaze(Task):
+    """Bakker's maze: actions north, south, east and west; two signs, corridor and junction."""
+
+    observation_space = action_space = spaces.Discrete(4)
+    best = 4.0
+
+    def __init__(self, length):
+        self.length = length
+
+    def script(self):
+        side, place, reward = self.roll(2), 0, 0.0
+        while True:
+            action = yield side if place == 0 else 2 + (place == self.length), reward
+            if place == self.length and action < 2:
+                return 4.0 if action == side else -0.1
+            moved = min(max(place + (action == 2) - (action == 3), 0), self.length)
+            place, reward = moved, -0.1 * (moved == place)
+
+
+def t_maze(length):
+    return gymnasium.wrappers.TimeLimit(TMaze(length), 3 * length)
+
+
+class RewardMachine(Task):
+    """A random machine reads the labels, and pays on some of its edges.
+
+    An action asks for a label, and with the chance `slip` gets a random one.
+    """
+
+    def __init__(self, seed, nodes=8, labels=4, slip=0.1, paying=0.2, length=40):
+        self.observation_space = self.action_space = spaces.Discrete(labels)
+        rng, self.slip, self.length = np.random.default_rng(seed), slip, length
+        self.moves = rng.integers(nodes, size=(nodes, labels))
+        self.moves[np.arange(nodes - 1), rng.integers(labels, size=nodes - 1)] = range(1, nodes)
+        self.pays = 1.0 * (rng.random((nodes, labels)) < paying)
+        self.pays[-1, 0] = 1.0
+        values = np.zeros(nodes)
+        for _ in range(length):
+            q = self.pays + values[self.moves]
+            values = (1 - slip) * q.max(axis=1) + slip * q.mean(axis=1)
+        self.best = values[0]
+
+    def script(self):
+        node, label, reward = 0, 0, 0.0
+        for _ in range(self.length):
+            label = yield label, reward
+            if self.np_random.random() < self.slip:
+                label = self.roll(self.action_space.n)
+            node, reward = self.moves[node, label], self.pays[node, label]
+        return reward
+
+
+class Errands(Task):
+    """Visit some cells of a grid in order. Only the last one pays, and ends the episode."""
+
+    action_space = spaces.Discrete(4)
+
+    def __init__(self, stops=(4, 20, 12, 24), side=5):
+        self.observation_space, self.stops, self.side = spaces.Discrete(side**2), stops, side
+
+    def script(self):
+        row = column = 0
+        for stop in self.stops:
+            while row * self.side + column != stop:
+                action = yield row * self.side + column, 0.0
+                row = min(max(row + (action == 0) - (action == 1), 0), self.side - 1)
+                column = min(max(column + (action == 2) - (action == 3), 0), self.side - 1)
+        return 1.0
+
+
+def errands(*stops):
+    return gymnasium.wrappers.TimeLimit(Errands(stops), 200)
+
+
+def without_velocities():
+    space = spaces.Box(-np.inf, np.inf, (2,))
+    env = gymnasium.make("CartPole-v1", disable_env_checker=True)
+    return gymnasium.wrappers.TransformObservation(env, lambda seen: seen[::2], space)
