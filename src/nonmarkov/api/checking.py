@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nonmarkov.api.arguments import map_for, model_for
+from nonmarkov.api.arguments import map_for, step_budget
 from nonmarkov.arrays import Floats
 from nonmarkov.checking.exact import check_model
 from nonmarkov.checking.limit import Behaviour
@@ -19,6 +19,7 @@ from nonmarkov.learning.rules import (
 )
 from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline
+from nonmarkov.sources.load import load_within
 from nonmarkov.states.maps import BoundMap, OpenMap
 
 
@@ -35,24 +36,35 @@ def check(
     exploration: Any = None,
     restart: bool | float | None = None,
 ) -> Verdict:
-    """Whether Q* is uniform within each state, and what it costs if not. It needs a model.
+    """Whether Q* is uniform within each state, and what it costs if not.
+
+    On a model the answer is proved. Otherwise it is a statistical test, from played episodes.
 
     Args:
-        process: A model, or a source that loads as one.
+        process: A process, or any source that `load` takes.
         state: As for `learn`.
         tolerance: The spread of Q* that still counts as uniform. By default 10⁻⁶ of a typical
             difference between rewards for an MDP, and 10⁻³ of it for a POMDP.
-        level: Unused on a model, like `seed`: nothing is sampled.
-        steps: A hard budget. Verifying an environment's tables takes 50,000 steps.
+        level: The test's chance of a false alarm. A model needs no test, `steps` or `seed`.
+        steps: A hard budget. Verifying an environment's tables takes 50,000 steps. Without
+            tables it is 300,000 by default: half to test, and half to measure a gain.
         seconds: A soft budget for searching, 30 by default.
         exploration: The behaviour whose limit is predicted: as for `learn`, or a fixed chance for
             each action, [state, action].
         restart: As for `learn`.
     """
     fraction("level", level)
-    whole_number("seed", seed, least=0)
+    seed, steps = whole_number("seed", seed, least=0), step_budget(steps)
     tolerance = None if tolerance is None else positive("tolerance", tolerance)
-    model = model_for("checking a state", process, gamma, steps)
+    model = load_within(steps, process, gamma)
+    if not isinstance(model, Model):
+        from nonmarkov.api.stepping import given_map
+        from nonmarkov.experience.checking import check_by_stepping
+
+        if exploration is not None or restart is not None:
+            raise InputError("exploration and restart set the limit to predict, which needs tables")
+        given = given_map(model, state)
+        return check_by_stepping(model, given, level, tolerance, Deadline(seconds), steps, seed)
     state_map = map_for(model, state)
     behaviour = behaviour_for(model, state_map, exploration, restart)
     return check_model(model, state_map, behaviour, tolerance, Deadline(seconds))

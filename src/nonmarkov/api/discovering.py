@@ -4,11 +4,13 @@ from dataclasses import replace
 from typing import Any, cast
 
 from nonmarkov.agents.opening import past_opening
-from nonmarkov.api.arguments import model_for
+from nonmarkov.api.arguments import step_budget
 from nonmarkov.discovery.result import Discovery
-from nonmarkov.errors import Interrupted
+from nonmarkov.errors import InputError, Interrupted, whole_number
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.opening import with_opening
+from nonmarkov.progress import Deadline
+from nonmarkov.sources.load import load_within
 
 
 def discover(
@@ -23,11 +25,22 @@ def discover(
 ) -> Discovery:
     """A small state map that is good enough, and the frontier of states against value.
 
-    It needs a model. For an MDP it gives the coarsest map on which Q* is uniform, to within
+    For an MDP it gives the coarsest map on which Q* is uniform, to within
     `tolerance`. For a POMDP it gives the smallest memory found whose value is within `tolerance`
     of the best, after searching until nothing is left to gain or for `seconds`, 30 by default.
+    Without tables it searches by playing, for at most `steps` steps, 10⁶ by default.
     """
-    model = model_for("discovering a state", process, gamma, steps)
+    steps, seed = step_budget(steps), whole_number("seed", seed, least=0)
+    model = load_within(steps, process, gamma)
+    if not isinstance(model, Model):
+        from nonmarkov.api.stepping import given_map
+        from nonmarkov.experience.solving import discover_by_stepping
+
+        if tolerance is not None:
+            raise InputError("tolerance needs tables; without them, maps are compared by playing")
+        most = None if max_states is None else whole_number("max_states", max_states)
+        given = given_map(model, None)
+        return discover_by_stepping(model, given, most, Deadline(seconds), steps, seed)
     if model.is_mdp:
         from nonmarkov.discovery.mdp import discover_mdp
 

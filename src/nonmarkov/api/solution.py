@@ -30,7 +30,7 @@ class Solution:
     converged: bool = False
     """Whether the search stopped because nothing was left to gain."""
     verdict: Verdict | None = field(default=None, repr=False)
-    """On the state that the search started from. It needs a model."""
+    """On the state that the search started from."""
     frontier: tuple[FrontierPoint, ...] = field(default=(), repr=False)
     steps: int
     """Taken in the process, in all."""

@@ -41,20 +41,27 @@ def solve(
     """The best agent that can be found, with its true value.
 
     On a model it checks `state`, which is the last observation by default, discovers a memory
-    and runs Q-learning on that. A process without tables is learned on `state` as it is.
+    and runs Q-learning on that. Without tables it does the same from played episodes.
 
     Args:
         process: A process, or any source that `load` takes.
         state: The state to judge, and to beat. Its agent is returned if none found is better
             or smaller.
         seconds: A soft budget for searching, 30 by default. Q-learning follows it.
-        steps: A hard budget on steps of the process.
+        steps: A hard budget on steps of the process. Without tables, 10⁶ by default.
 
     Ctrl-C raises `Interrupted`, a `KeyboardInterrupt` whose `result` has the best agent so far.
     """
     steps, seed = step_budget(steps), whole_number("seed", seed, least=0)
     Deadline(seconds)  # refuses a bad budget before any work
     process = load_within(steps, process, gamma)
+    if not isinstance(process, Model):
+        from nonmarkov.api.stepping import given_map, solve_by_stepping
+        from nonmarkov.experience.lab import MOST_ACTIONS
+
+        if process.actions.is_finite and process.actions.size <= MOST_ACTIONS:
+            given = given_map(process, state)
+            return solve_by_stepping(process, given, Deadline(seconds), steps, seed)
     state_map, deadline = map_for(process, state), Deadline(seconds)
     if isinstance(process, Model):
         return _from_model(process, state_map, deadline, steps, seed)
@@ -152,7 +159,7 @@ def _by_stepping(
     except Interrupted as stop:
         learning, was_stopped = cast("Learning", stop.result), True
     earned = evaluate_agent(process, learning.agent, seed=seed, steps=for_evaluating)
-    note = f"Without tables, no memory is searched for: the agent's state is {state_map}."
+    note = f"With so many actions, no memory is searched for: the state is {state_map}."
     solution = Solution(
         **_earnings(learning.agent, earned),
         learned_agent=learning.agent,

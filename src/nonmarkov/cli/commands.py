@@ -45,6 +45,10 @@ def check(
     state: State = None,
     tolerance: Tolerance = None,
     seconds: Seconds = None,
+    steps: Steps = None,
+    level: Annotated[
+        float, typer.Option(help="The chance of a false alarm, without tables.")
+    ] = 0.05,
     exploration: Exploration = None,
     restart: Restart = None,
     out: Out = None,
@@ -52,20 +56,22 @@ def check(
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    """Prove whether a state is good enough, and what it costs if not."""
+    """Prove or test whether a state is good enough, and what it costs if not."""
 
     def work(process: object) -> object:
         return nm.check(
             process,
             state,
             tolerance,
+            level,
             seconds=seconds,
+            steps=steps,
             seed=seed,
             exploration=exploration,
             restart=restart,
         )
 
-    run_on(source, gamma, work, json, out)
+    run_on(source, gamma, work, json, out, steps)
 
 
 @app.command()
@@ -74,6 +80,7 @@ def discover(
     max_states: Annotated[int | None, typer.Option(help="The most states allowed.")] = None,
     tolerance: Tolerance = None,
     seconds: Seconds = None,
+    steps: Steps = None,
     out: Out = None,
     gamma: Gamma = None,
     seed: Seed = 0,
@@ -82,9 +89,9 @@ def discover(
     """Find the smallest memory that is good enough."""
 
     def work(process: object) -> object:
-        return nm.discover(process, max_states, seconds, seed=seed, tolerance=tolerance)
+        return nm.discover(process, max_states, seconds, steps, seed, tolerance=tolerance)
 
-    run_on(source, gamma, work, json, out)
+    run_on(source, gamma, work, json, out, steps)
 
 
 @app.command()

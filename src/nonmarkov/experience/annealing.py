@@ -4,6 +4,7 @@ The cost is that of the rewards, given the mean for each node and context, plus 
 means and of each edge that is not a loop. No result is claimed to be the best there is.
 """
 
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -129,10 +130,25 @@ def _anneal(
     return least
 
 
-def anneal(traces: Traces, table: Ints, random: Ints, heat: float, moves: int) -> tuple[float, Ints]:
+def anneal(
+    traces: Traces, table: Ints, random: Ints, heat: float, moves: int
+) -> tuple[float, Ints]:
     """The cheapest table met on a walk from `table`, and its cost."""
     tables, marks = np.stack([table] * 3), np.zeros((2, NODES), dtype=np.int64)
     return _anneal(traces, tables, marks, random, heat, moves), tables[0]
+
+
+def merged(traces: Traces, table: Ints) -> Ints:
+    """Lets one node take another's place, for as long as that lowers the cost."""
+    is_met = np.zeros(NODES, dtype=np.int64)
+    while True:
+        present = cost(traces, table, is_met)
+        pairs = permutations(np.flatnonzero(is_met).astype(table.dtype), 2)
+        options = [np.where(table == node, other, table) for node, other in pairs if node]
+        costs = [cost(traces, option, is_met) for option in options]
+        if min(costs, default=present) >= present:
+            return table
+        table = options[int(np.argmin(costs))]
 
 
 def trimmed(traces: Traces, table: Ints) -> list[list[int]]:

@@ -127,7 +127,8 @@ class Batch:
     def values(self, feature: str) -> Floats:
         """Of one feature with few values, at each step. Infinity where it has none."""
         state_map, states = self.states(Spec(f"{feature}, 0").bind(self.interface))
-        return cast("OpenMap", state_map).keys[states[self.before], 0]
+        values: Floats = cast("OpenMap", state_map).keys[states[self.before], 0]
+        return values
 
     def codes(self, features: Sequence[str]) -> Ints:
         """[feature, step]: each whole-numbered feature, from 1 up, and 0 where it has no value."""

@@ -10,6 +10,7 @@ from nonmarkov.agents.agent import Agent
 from nonmarkov.errors import InputError
 from nonmarkov.experience.batch import Batch, Rows
 from nonmarkov.experience.recording import ROW, STEPS, Recorder, Style, player_for
+from nonmarkov.processes.environment import VectorEnvironment
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.sampler import GOES_ON
 from nonmarkov.processes.sampling import INSPECTING, sampler_for, seeds_for
@@ -53,9 +54,9 @@ class Lab:
             min(max(_LONGEST_EPISODE, self._horizon), self.budget // _FEWEST_EPISODES), 1
         )
         for_process, for_actions = seeds_for(INSPECTING, seed, 2)
-        self._recorder: Any = Recorder(sampler_for(process, for_process))
+        self._recorder = _recorder_for(process, for_process)
         self.random = stream(for_actions, 0)
-        rows = 2 * self.budget + self._recorder.lanes
+        rows = 2 * (self.budget + self._recorder.lanes)
         self._tape = Rows(
             np.zeros(rows, np.int64),
             np.zeros(rows),
@@ -124,6 +125,14 @@ class Lab:
         if not self._is_masked:
             rows = rows._replace(barred=np.zeros((last - first, 0), np.bool_))
         return Batch(self.process.interface, rows)
+
+
+def _recorder_for(process: Process, seed: np.random.SeedSequence) -> Any:
+    if not isinstance(process, VectorEnvironment):
+        return Recorder(sampler_for(process, seed))
+    from nonmarkov.experience.vector import VectorRecorder
+
+    return VectorRecorder(process, seed)
 
 
 def finished(batch: Batch) -> Batch:

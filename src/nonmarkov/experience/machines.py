@@ -11,7 +11,7 @@ from itertools import islice, product
 import numpy as np
 
 from nonmarkov.arrays import Bools, Ints
-from nonmarkov.experience.annealing import NODES, Traces, anneal, loops, trimmed
+from nonmarkov.experience.annealing import NODES, Traces, anneal, loops, merged, trimmed
 from nonmarkov.experience.batch import Batch
 from nonmarkov.experience.candidates import Source, finite_sources
 from nonmarkov.experience.scoring import refine
@@ -81,7 +81,8 @@ def automaton_for(batch: Batch, random: Ints, deadline: Deadline) -> str | None:
     walk(best, sample, best.table, _HEATS[1], _WALK_WORK // 2)
     wider, best.cost = np.arange(len(batch)) < _MOST_STEPS, math.inf
     walk(best, wider, best.table, 0, 2 * _WALK_WORK)
-    table = trimmed(_traces(batch, best, wider), best.table)
+    traces = _traces(batch, best, wider)
+    table = trimmed(traces, merged(traces, best.table))
     read = ", ".join(source.text for source in best.inputs)
     return f"automaton({read}, {table})" if len(table) > 1 else None
 
@@ -92,7 +93,7 @@ def _early_steps(batch: Batch, is_event: Bools) -> Bools:
     early = batch.ages <= np.searchsorted(by_age, _EVENTS_AN_EPISODE * len(batch.starts))
     steps, events = np.cumsum(early), np.cumsum(early & is_event)
     is_needed = (steps <= _FEWEST_STEPS) | (events <= _ENOUGH_EVENTS)
-    return early & is_needed & (steps <= _MOST_STEPS)  # type: ignore[no-any-return]
+    return early & is_needed & (steps <= _MOST_STEPS)
 
 
 def _alphabets(batch: Batch) -> Iterator[tuple[tuple[Source, ...], Ints]]:

@@ -19,7 +19,7 @@ _VALUE_ROUNDS = 3
 def for_rewards(selector: Selector, seen: Features) -> Iterator[Features]:
     """`seen` is the last observation's features."""
     rewards = selector.batch.rewards
-    found = _last(selector.grow((), rewards), ())
+    found = selector.plainer(_last(selector.grow((), rewards), ()), rewards)
     yield found
     yield joined(seen, found)
     if not selector.explains(found, rewards):

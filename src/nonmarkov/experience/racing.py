@@ -16,6 +16,8 @@ CLEAR = 3.0
 """A lead of this many standard errors settles a race."""
 _FIRST_STEPS = 1_500
 _FEWEST_EPISODES = 4
+SURE_EPISODES = 40
+"""Fewer than this can all go well by luck."""
 _SAME = 0.002
 """Agents count as equal if they are known to be within this share of each other."""
 
@@ -79,8 +81,12 @@ def lead(lab: Lab, challenger: Contender, holder: Contender, most_steps: float) 
         if min(len(one), len(other)) < 2:
             return ahead
         gap, error = float(one.mean() - other.mean()), _standard_error(one, other)
+        is_sure = min(len(one), len(other)) >= SURE_EPISODES
         if abs(gap) + CLEAR * error <= _SAME * abs(other.mean()):
-            return 0.0
+            if is_sure or steps >= most_steps or lab.is_spent:
+                return 0.0
+            steps = min(2 * steps, most_steps)
+            continue
         ahead = gap / error if error else math.copysign(math.inf, gap)
         # Looking again and again gives luck more chances, so an early win must be clearer.
         if not -CLEAR < ahead < CLEAR + 1 or steps >= most_steps or lab.is_spent:

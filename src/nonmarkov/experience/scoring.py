@@ -25,7 +25,8 @@ def refine(cells: Ints, codes: Ints) -> Ints:
     joint = cells.astype(np.int64) * (int(codes.max(initial=0)) + 1) + codes
     if joint.max(initial=0) > 16 * len(joint):
         return np.unique(joint, return_inverse=True)[1]
-    return (np.cumsum(np.bincount(joint) > 0) - 1)[joint]
+    numbers: Ints = np.cumsum(np.bincount(joint) > 0) - 1
+    return numbers[joint]
 
 
 def centred(target: Floats, cells: Ints) -> Floats:

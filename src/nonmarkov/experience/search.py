@@ -13,7 +13,7 @@ from nonmarkov.experience.candidates import grid
 from nonmarkov.experience.lab import CURIOUS, PERSISTENT, RANDOM, STRAYING, Lab
 from nonmarkov.experience.machines import automaton_for
 from nonmarkov.experience.proposing import for_returns, for_rewards, for_values, joined
-from nonmarkov.experience.racing import CLEAR, Contender, lead
+from nonmarkov.experience.racing import CLEAR, SURE_EPISODES, Contender, lead
 from nonmarkov.experience.selecting import Features, Selector, spec_of
 from nonmarkov.experience.training import best_fit, practise, projected, train
 from nonmarkov.states import Spec
@@ -25,9 +25,9 @@ _FIRST_EFFORT = 8_000
 _MOST_EFFORT = 32_000
 _FIRST_SAMPLE = 40_000
 _LARGEST_SAMPLE = 160_000
-_FLAWLESS_EPISODES = 4
+_COARSE_CELLS = 100
 _FEW_FEATURES = 3
-_PATIENCE = 4
+_PATIENCE = 3
 """Rounds without a gain, each on twice the data, before the search gives up."""
 
 
@@ -75,11 +75,15 @@ class Search:
             holder = self._holder
             rest = tuple(other for other in holder.features or () if other != feature)
             smaller = projected(self.lab, holder, rest)
-            ahead = lead(self.lab, smaller, holder, min(2 * self._effort, self.lab.left / 4))
-            if ahead > -1:
+            ahead = lead(self.lab, smaller, holder, min(_MOST_EFFORT, self.lab.left / 2))
+            if ahead > -0.75:
                 self._crown(smaller)
             elif smaller.returns.size:
                 self.winners.append(smaller)
+
+    @property
+    def start(self) -> BoundMap:
+        return self._given or self._bind(self._seen)
 
     @property
     def _holder(self) -> Contender:
@@ -95,7 +99,9 @@ class Search:
         return spec_of(features).bind(self.lab.process.interface)
 
     def _fits(self, state_map: BoundMap) -> bool:
-        return not self._max_states or self.lab.batch().states(state_map)[0].size <= self._max_states
+        return (
+            not self._max_states or self.lab.batch().states(state_map)[0].size <= self._max_states
+        )
 
     def _has_paid(self) -> bool:
         rewards = self.lab.batch().rewards
@@ -103,13 +109,16 @@ class Search:
 
     def _is_flawless(self) -> bool:
         """Whether each episode of the agent earned the most that was ever paid at every step."""
-        batch, plain = self.lab.batch(), self._holder.returns[1]
-        if len(plain) < _FLAWLESS_EPISODES:
+        lab, holder, batch = self.lab, self._holder, self.lab.batch()
+        if not holder.returns.size or np.ptp(batch.returns(1.0)) == 0:
             return False
         most = np.zeros(int(batch.lengths.max()))
         np.maximum.at(most, batch.ages, batch.rewards)
-        is_trivial = np.ptp(batch.returns(1.0)) == 0
-        return bool(not is_trivial and 0 < most.sum() * (1 - 1e-9) <= plain.min())
+        while 0 < most.sum() * (1 - 1e-9) <= holder.returns[1].min() and not lab.is_spent:
+            if holder.returns.shape[1] >= SURE_EPISODES:
+                return True
+            holder.play(lab, self._effort / 4)
+        return False
 
     def _begin(self) -> None:
         lab = self.lab
@@ -122,7 +131,7 @@ class Search:
         self._crown(train(lab, self._bind(first), first, self._effort))
         if first == self._seen:
             self.memoryless = self.best
-        if (given := self._given) is not None and self._fits(given):
+        if (given := self._given) is not None and str(given) != "obs" and self._fits(given):
             parts = given.source.parts if isinstance(given.source, Spec) else None
             own = train(lab, given, parts, self._effort)
             if lead(lab, own, self._holder, self._effort) > -1:
@@ -160,6 +169,8 @@ class Search:
         log.debug("Tried %s: %s, lead %.1f", challenger.agent, challenger.value, ahead)
         if ahead > CLEAR and challenger.agent.states <= (self._max_states or 2**62):
             self._crown(challenger)
+            if features == self._seen:
+                self.memoryless = challenger
 
     def _proposals(self, sample: int) -> Iterator[Features]:
         lab, gamma = self.lab, self.lab.process.gamma
@@ -167,7 +178,9 @@ class Search:
         if not len(batch) or lab.is_spent:
             return
         if not lab.process.observations.is_finite:
-            yield grid(batch)
+            self._seen = grid(batch)
+            yield self._seen
+            yield grid(batch, cells=_COARSE_CELLS)
             yield grid(batch, changes=True)
         selector = Selector(batch, lab.deadline)
         found = list(for_rewards(selector, self._seen))
@@ -178,7 +191,8 @@ class Search:
             self._rewards_are_explained |= selector.explains(found[0], batch.rewards)
         yield from filter(None, found)
         start = self._holder.features or self._seen
-        yield from for_values(selector, joined(self._seen, start), gamma)
+        is_finite = lab.process.observations.is_finite
+        yield from for_values(selector, joined(self._seen, start) if is_finite else start, gamma)
         del selector
         if not self._rewards_are_explained:
             random = lab.batch(RANDOM).thinned(2 * sample)

@@ -135,6 +135,16 @@ class Selector:
         best = int(contrast.argmax())
         return (*features, self.names[best]) if contrast[best] > 0 else features
 
+    def plainer(self, features: Features, target: Floats) -> Features:
+        """Swaps each feature for the simplest that does as well beside the others."""
+        for feature in features:
+            rest = tuple(other for other in features if other != feature)
+            if addition := self.addition(self.cells(rest), target, pairs=False):
+                swapped = (*rest, *addition.features)
+                if self._error(swapped, target) <= self._error(features, target):
+                    features = swapped
+        return features
+
     def without_idle(self, features: Features, target: Floats, keep: Features = ()) -> Features:
         for feature in features:
             rest = tuple(other for other in features if other != feature)

@@ -1,14 +1,16 @@
 """Runs a search within its budgets, and measures the winner on episodes that had no say in it."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from nonmarkov.agents.playing import mean_and_interval
-from nonmarkov.discovery.result import Discovery, FrontierPoint
+from nonmarkov.discovery.result import FrontierPoint
 from nonmarkov.errors import InputError, Interrupted
-from nonmarkov.experience.lab import Lab
+from nonmarkov.experience.checking import verdict_on
+from nonmarkov.experience.lab import RANDOM, Lab
 from nonmarkov.experience.racing import Contender
+from nonmarkov.experience.results import SampledDiscovery
 from nonmarkov.experience.search import Search
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.sampler import TERMINATED
@@ -19,23 +21,10 @@ from nonmarkov.states.maps import BoundMap
 DEFAULT_STEPS = 1_000_000
 _SIMPLIFYING_SHARE = 0.08
 _MEASURING_SHARE = 0.1
+_JUDGED_STEPS = 60_000
+_LEVEL = 0.05
 _CLOSING_TIME = 0.25
 """Simplifying and measuring may each take this share of the seconds, after the search."""
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class SampledDiscovery(Discovery):
-    """Found without tables. `value` is estimated from fresh episodes.
-
-    The frontier's other values come from the episodes that guided the search. `converged` says
-    that more data had stopped changing the agent, which proves nothing.
-    """
-
-    interval: tuple[float, float]
-    """A 95% confidence interval for `value`."""
-    episode_return: float | None
-    memoryless_value: float | None
-    steps: int
 
 
 def discover_by_stepping(
@@ -45,13 +34,15 @@ def discover_by_stepping(
     deadline: Deadline,
     steps: int | None,
     seed: int,
+    judge: bool = False,
 ) -> SampledDiscovery:
+    """With `judge`, it also tests the state that it started from, on its random episodes."""
     lab = Lab(process, steps or DEFAULT_STEPS, seed, deadline)
     measuring = int(np.ceil(_MEASURING_SHARE * lab.budget))
     lab.reserved = measuring + int(_SIMPLIFYING_SHARE * lab.budget)
     if not lab.left:
         raise InputError("steps must be at least 2: some to learn, and some to evaluate")
-    search = Search(lab, given, max_states)
+    search, verdict = Search(lab, given, max_states), None
     try:
         with bar("Searching", lab.budget) as lab.show:
             search.run()
@@ -62,6 +53,9 @@ def discover_by_stepping(
             final = Contender(search.best.agent, search.best.features, search.best.gamma)
             lab.reserved, lab.deadline = 0, Deadline(_CLOSING_TIME * deadline.seconds)
             final.play(lab, min(measuring, lab.steps / 6))
+            if judge:
+                batch = lab.batch(RANDOM).thinned(_JUDGED_STEPS)
+                verdict, _ = verdict_on(batch, search.start, process.gamma, _LEVEL, None, deadline)
     except KeyboardInterrupt:
         if search.best is None or not search.best.returns.size:
             raise
@@ -70,7 +64,7 @@ def discover_by_stepping(
     if not final.returns.size:
         raise InputError(f"no episode of {process.name} finished in the steps left; allow more")
     notes = () if search.converged else (f"The search ran out of {ran_out}.",)
-    return _result(search, final, deadline, *notes)
+    return replace(_result(search, final, deadline, *notes), verdict=verdict)
 
 
 def _result(search: Search, final: Contender, deadline: Deadline, *notes: str) -> SampledDiscovery:

@@ -39,7 +39,7 @@ def best_fit(lab: Lab, state_map: BoundMap, features: Features | None, effort: f
 
 def train(lab: Lab, state_map: BoundMap, features: Features | None, effort: float) -> Contender:
     """`effort` is the steps that one lesson or one race may take."""
-    lab.play(_knowing_nothing(state_map), CURIOUS, effort / 2)
+    lab.play(knowing_nothing(state_map), CURIOUS, effort / 2)
     return practise(lab, best_fit(lab, state_map, features, effort), effort)
 
 
@@ -88,5 +88,5 @@ def projected(lab: Lab, old: Contender, features: Features) -> Contender:
     return replace(Contender(agent, features, None), gamma=old.gamma)
 
 
-def _knowing_nothing(state_map: BoundMap) -> Agent:
+def knowing_nothing(state_map: BoundMap) -> Agent:
     return Agent(state_map, np.zeros((state_map.size, state_map.interface.actions.size)))

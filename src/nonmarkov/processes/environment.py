@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nonmarkov.errors import InputError
 from nonmarkov.processes.simulator import Session, Simulator
 
 
@@ -14,6 +15,19 @@ class Environment(Simulator):
 
     def session(self, seed: np.random.SeedSequence) -> Session:
         return _EnvironmentSession(self, int(seed.generate_state(1)[0]))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class VectorEnvironment(Environment):
+    """Copies of an environment that step together. The spaces are those of one copy."""
+
+    envs: Any
+
+    def session(self, seed: np.random.SeedSequence) -> Session:
+        raise InputError(
+            f"{self.name} is a vector environment, which only check, discover and solve take; "
+            "pass a single environment"
+        )
 
 
 class _EnvironmentSession:

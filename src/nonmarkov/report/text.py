@@ -11,6 +11,7 @@ from nonmarkov.agents.evaluation import Evaluation
 from nonmarkov.api.solution import Solution
 from nonmarkov.checking.result import Timeline, Verdict
 from nonmarkov.discovery.result import Discovery
+from nonmarkov.experience.results import SampledDiscovery, SampledVerdict
 from nonmarkov.learning.result import Learning
 from nonmarkov.planning.result import Plan
 
@@ -62,7 +63,7 @@ def _solution(result: Solution) -> Iterator[str]:
     how = "exact" if result.exact else f"95% interval {span(result.interval)}"
     yield f"Value from the start, at gamma = {result.gamma:g} ({how}):"
     rows = []
-    if result.memoryless_value is not None and result.exact:
+    if result.memoryless_value is not None:
         rows.append(("Last observation alone", number(result.memoryless_value), ""))
     rows.append(("Best agent", number(result.value), counted(result.states, "state")))
     if result.learned_agent is not None and result.exact:
@@ -73,7 +74,9 @@ def _solution(result: Solution) -> Iterator[str]:
     yield from columns(rows, "<><")
     if result.episode_return is not None:
         yield f"The best agent's plain return is {number(result.episode_return)} an episode."
-    if result.frontier:
+    if isinstance(result.verdict, SampledVerdict):
+        yield from _search_by_playing(result)
+    elif result.frontier:
         yield f"{_ending(result.converged)} All this took {result.seconds:.1f} s."
 
 
@@ -85,7 +88,9 @@ def _ending(converged: bool) -> str:
 
 def _judgement(verdict: Verdict) -> Iterator[str]:
     state = "The last observation" if verdict.state == "obs" else f"The state {verdict.state}"
-    if verdict.status == "uniform":
+    if isinstance(verdict, SampledVerdict):
+        yield from _tested(state, verdict)
+    elif verdict.status == "uniform":
         markov = {True: " It is Markov too.", False: " Yet it is not Markov.", None: ""}
         yield (
             f"{state} is good enough: Q* is proved uniform within each state, to "
@@ -103,6 +108,46 @@ def _judgement(verdict: Verdict) -> Iterator[str]:
             yield f"  {worth} after: {_shortened(history)}"
     else:
         yield f"{state} is undecided: Q* spreads by {span(verdict.spread)} within a state."
+
+
+def _tested(state: str, verdict: SampledVerdict) -> Iterator[str]:
+    chance = "p < 1e-15" if (verdict.p_value or 0) < 1e-15 else f"p = {verdict.p_value:.2g}"
+    if verdict.status == "undecided":
+        yield f"{state} is undecided: the test found nothing that it lacks ({chance})."
+        gap = f"A gap in value under {verdict.detectable:.2g}, or one in rare histories,"
+        yield f"{gap if np.isfinite(verdict.detectable) else 'Any gap'} could have been missed."
+        return
+    yield f"{state} is not Q-uniform ({chance}). It lacks: {verdict.feature}"
+    if (witness := verdict.witness) is not None:
+        yield f"In state {witness.state_name}, action {witness.action_name} is worth"
+        for history, interval in zip(witness.histories, witness.intervals, strict=True):
+            yield f"  {span(interval)} after histories like: {_shortened(history)}"
+
+
+@lines.register
+def _sampled_verdict(result: SampledVerdict) -> Iterator[str]:
+    yield from _judgement(result)
+    if result.gain_interval is not None:
+        yield (
+            f"Adding it changed an agent's value by {number(result.gain)} (95% interval "
+            f"{span(result.gain_interval)}), from {number(result.value)}."
+        )
+    yield f"This took {counted(result.steps, 'step')}."
+
+
+def _search_by_playing(result: Solution | SampledDiscovery) -> Iterator[str]:
+    yield f"The state is: {result.agent.state}"
+    ending = "More data had stopped helping. " * result.converged
+    yield f"{ending}All this took {counted(result.steps, 'step')} and {result.seconds:.1f} s."
+
+
+@lines.register
+def _sampled_discovery(result: SampledDiscovery) -> Iterator[str]:
+    earned = f"{number(result.value)} (95% interval {span(result.interval)})"
+    yield f"A map of {counted(result.states, 'state')} earns {earned}."
+    yield from _search_by_playing(result)
+    rows = [(f"{point.states:,}", number(point.value)) for point in result.frontier]
+    yield from ["", *columns([("states", "value"), *rows], ">")]
 
 
 def _shortened(history: Timeline) -> str:

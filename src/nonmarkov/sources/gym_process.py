@@ -7,10 +7,10 @@ from typing import Any
 import gymnasium
 
 from nonmarkov.errors import InputError, suggestion
-from nonmarkov.processes.environment import Environment
 from nonmarkov.processes.gym_spaces import from_gymnasium
 from nonmarkov.processes.mask_forms import MaskFinder
 from nonmarkov.processes.model import Model
+from nonmarkov.processes.environment import Environment, VectorEnvironment
 from nonmarkov.processes.process import DEFAULT_GAMMA, DEFAULT_GAMMA_NOTE, Process
 from nonmarkov.sources.gym_tables import CHECK_STEPS, model_of
 
@@ -42,6 +42,8 @@ def _with_mask(method: Callable[..., Any], masks: MaskFinder) -> Callable[..., A
 
 def from_environment(env: Any, gamma: float | None, tables: bool, budget: int | None) -> Process:
     """`budget` is the caller's limit on steps. Checking the tables must fit within it."""
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        return _from_vector(env, gamma)
     if not isinstance(env, gymnasium.Env):
         raise InputError(
             "a source must be a path, a built-in name, a Gymnasium id or Env, or a process, "
@@ -70,3 +72,33 @@ def from_environment(env: Any, gamma: float | None, tables: bool, budget: int | 
     if isinstance(model, str):
         return replace(stepped, notes=(*stepped.notes, model)) if model else stepped
     return replace(model, notes=stepped.notes + model.notes)
+
+
+def _from_vector(envs: Any, gamma: float | None) -> Process:
+    if envs.metadata.get("autoreset_mode") == gymnasium.vector.AutoresetMode.DISABLED:
+        raise InputError("a vector environment must reset its copies itself; turn autoreset on")
+    spec = envs.spec
+    return VectorEnvironment(
+        envs.step,
+        reset=envs.reset,
+        envs=envs,
+        observations=from_gymnasium(envs.single_observation_space),
+        actions=from_gymnasium(envs.single_action_space),
+        gamma=DEFAULT_GAMMA if gamma is None else gamma,
+        name=spec.id if spec else type(envs.unwrapped).__name__,
+        time_limit=spec.max_episode_steps if spec else None,
+        notes=(DEFAULT_GAMMA_NOTE,) if gamma is None else (),
+    )
+
+
+def ending_at_cuts(process: Process) -> Process:
+    """The same environment, for a game whose real end it reports as `truncated`."""
+    if not isinstance(process, Environment):
+        raise InputError(f"finite_horizon is for Gymnasium environments, not for {process.name}")
+    cutting = process.step
+
+    def step(action: Any) -> tuple[Any, ...]:
+        observation, reward, terminated, truncated, info = cutting(action)
+        return observation, reward, terminated | truncated, truncated, info
+
+    return replace(process, step=step)

@@ -15,7 +15,9 @@ from nonmarkov.sources.python_file import names_python_object, python_object
 _MODEL_SUFFIXES = (".pomdp", ".mdp")
 
 
-def load(source: Any, gamma: float | None = None, tables: bool = True) -> Process:
+def load(
+    source: Any, gamma: float | None = None, tables: bool = True, *, finite_horizon: bool = False
+) -> Process:
     """A process from a source.
 
     Args:
@@ -23,7 +25,13 @@ def load(source: Any, gamma: float | None = None, tables: bool = True) -> Proces
             a Gymnasium id or `Env`, `"file.py:name"`, or a process.
         gamma: Replaces the source's discount. A source that has none gets 0.99.
         tables: If false, an environment is only stepped, even if it has tables.
+        finite_horizon: If true, an environment's return ends where it says `truncated`, and it is
+            only stepped. By default values look past such a cut.
     """
+    if finite_horizon:
+        from nonmarkov.sources.gym_process import ending_at_cuts
+
+        return ending_at_cuts(load_within(None, source, gamma, tables=False))
     return load_within(None, source, gamma, tables)
 
 

@@ -291,7 +291,12 @@ class SpecCompiler:
         settings: tuple[float, ...] = (),
     ) -> Feature:
         inputs = (left.at if left else 0, right.at if right else 0)
-        key = (operation, inputs, settings, tuple((cells or [])[: None if operation == op.AUTOMATON else 1]))
+        key = (
+            operation,
+            inputs,
+            settings,
+            tuple((cells or [])[: None if operation == op.AUTOMATON else 1]),
+        )
         if key not in self._made:
             self._made[key] = len(self.program)
             self.program.append((operation, *inputs, len(self.blank)))
