@@ -1,8 +1,12 @@
 """Small Gymnasium environments that need memory of different kinds. `best` is the top return."""
 
+import dataclasses
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+
+import nonmarkov as nm
 
 
 class Task(gymnasium.Env):
@@ -201,3 +205,37 @@ def without_velocities():
     space = spaces.Box(-np.inf, np.inf, (2,))
     env = gymnasium.make("CartPole-v1", disable_env_checker=True)
     return gymnasium.wrappers.TransformObservation(env, lambda seen: seen[::2], space)
+
+
+def first_example(shift=0.0, gamma=0.9):
+    """The first paper's example 1, without its tables. `shift` is added to one reward."""
+    pays = (gamma / 2 / (1 + gamma) + shift, (1 + gamma / 2) / (1 + gamma), 0.0, 1.0)
+
+    def step(memory, action, rng):
+        left = int(memory[0])
+        heads = rng.random() < 0.5
+        memory[0] = (1 + heads, 3 * heads, 1, 0)[left]
+        return memory[0], pays[left], False
+
+    def reset(memory, rng):
+        memory[0] = rng.integers(0, 4)
+        return memory[0]
+
+    state = nm.states.Table([0, 1, 0, 1])
+    return nm.Simulator(
+        step, observations=4, actions=1, gamma=gamma, memory=[0], reset=reset, default_state=state
+    )
+
+
+def second_example(shift=0.0):
+    """Its example 2. `shift` is paid too whenever the key before was y."""
+    keys = nm.problems.keys()
+    original = keys.step
+
+    def step(memory, action, rng):
+        seen, reward, ended = original(memory, action, rng)
+        reward += shift * memory[-1]
+        memory[-1] = action
+        return seen, reward, ended
+
+    return dataclasses.replace(keys, step=step, memory=(*keys.memory, 0.0))

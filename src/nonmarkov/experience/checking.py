@@ -80,6 +80,7 @@ def check_by_stepping(
             for style, share in _MIX:
                 agent = knowing_nothing(state_map) if state_map and style.curious else lab.blind
                 lab.play(agent, style, share * _TESTING_SHARE * lab.budget / _TURNS)
+                lab.shorten_endless_episodes()
                 state_map = state_map or spec_of(grid(lab.batch())).bind(process.interface)
         assert state_map is not None
         verdict, guilty = verdict_on(
@@ -98,7 +99,6 @@ def check_by_stepping(
 def _with_gain(
     verdict: SampledVerdict, lab: Lab, state_map: BoundMap, features: Features
 ) -> SampledVerdict:
-    lab.shorten_endless_episodes()
     share = lab.left // 5
     agents = []
     for each in (state_map, with_features(state_map, features, lab.batch())):

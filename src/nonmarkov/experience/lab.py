@@ -109,7 +109,8 @@ class Lab:
 
     def shorten_endless_episodes(self) -> None:
         """If no episode has ended by itself, cuts later ones where rewards cease to count."""
-        if self.process.time_limit is None and (self.batch().lengths[:-1] >= self.longest).all():
+        lengths = finished(self.batch()).lengths
+        if self.process.time_limit is None and len(lengths) and (lengths >= self.longest).all():
             self.longest = min(self.longest, self._horizon)
 
     def batch(self, *styles: Style) -> Batch:

@@ -26,7 +26,7 @@ def refine(cells: Ints, codes: Ints) -> Ints:
     if joint.max(initial=0) > 16 * len(joint):
         return np.unique(joint, return_inverse=True)[1]
     numbers: Ints = np.cumsum(np.bincount(joint) > 0) - 1
-    return numbers[joint]
+    return numbers.take(joint)
 
 
 def centred(target: Floats, cells: Ints) -> Floats:

@@ -72,6 +72,8 @@ class Search:
     def simplify(self) -> None:
         """Drops each feature that the agent does as well without."""
         for feature in reversed(self._holder.features or ()):
+            if self.lab.deadline.passed:
+                return
             holder = self._holder
             rest = tuple(other for other in holder.features or () if other != feature)
             smaller = projected(self.lab, holder, rest)

@@ -7,10 +7,10 @@ from typing import Any
 import gymnasium
 
 from nonmarkov.errors import InputError, suggestion
+from nonmarkov.processes.environment import Environment, VectorEnvironment
 from nonmarkov.processes.gym_spaces import from_gymnasium
 from nonmarkov.processes.mask_forms import MaskFinder
 from nonmarkov.processes.model import Model
-from nonmarkov.processes.environment import Environment, VectorEnvironment
 from nonmarkov.processes.process import DEFAULT_GAMMA, DEFAULT_GAMMA_NOTE, Process
 from nonmarkov.sources.gym_tables import CHECK_STEPS, model_of
 
