@@ -112,9 +112,10 @@ def test_a_sequentialized_mdp_is_uniform_only_with_its_prefix():
     assert nm.check(repeating, "obs, clock % 3, window(2, action)").status == "uniform"
 
 
-def test_a_process_without_tables_is_refused():
+def test_a_process_without_tables_is_never_proved_uniform():
+    assert nm.check("keys", steps=20_000).status == "undecided"
     with pytest.raises(nm.InputError, match="needs tables"):
-        nm.check("keys")
+        nm.check("keys", exploration=0.5)
 
 
 def test_a_huge_penalty_does_not_make_other_rewards_look_alike():

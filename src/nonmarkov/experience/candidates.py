@@ -20,6 +20,9 @@ _MOST_VALUES = 32
 _DEEPEST_PILE = 1024
 _BIN_COUNTS = (2, 4, 8)
 _GRID_CELLS = 1500
+_MOST_GRID_FIELDS = 16
+MOST_FIELDS = 256
+"""Of each kind, finite and continuous. Later fields are not searched."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def _measures(batch: Batch, changes: bool = False) -> list[tuple[str, Floats]]:
     seen, fields, rows = batch.interface.observations, batch.rows.fields, batch.before
     found = []
     for at, (text, field) in enumerate(zip(field_names(seen, "obs"), seen.fields, strict=True)):
-        if not isinstance(field, Finite):
+        if not isinstance(field, Finite) and len(found) < MOST_FIELDS:
             change = (f"{text} - lag({text}, 1)", fields[rows + 1, at] - fields[rows, at])
             found.append(change if changes else (text, fields[rows, at]))
     return found
@@ -77,7 +80,8 @@ def _measures(batch: Batch, changes: bool = False) -> list[tuple[str, Floats]]:
 
 def grid(batch: Batch, changes: bool = False, cells: int = _GRID_CELLS) -> tuple[str, ...]:
     """The last observation, with its continuous fields in learned bins; and their changes."""
-    measures = _measures(batch) + (_measures(batch, changes=True) if changes else [])
+    measures = _measures(batch)[:_MOST_GRID_FIELDS]
+    measures += _measures(batch, changes=True)[:_MOST_GRID_FIELDS] if changes else []
     count = int(np.clip(cells ** (1 / max(len(measures), 1)), 2, 32))
     sources = finite_sources(batch.interface.observations, "obs")
     sources += [source for text, samples in measures for source in binned(text, samples, count)]
@@ -88,7 +92,7 @@ def candidates(batch: Batch, most: int) -> tuple[list[str], list[str]]:
     """Plain features, which are also tried in pairs, and the others. At most `most` in all."""
     interface = batch.interface
     seen = finite_sources(interface.observations, "obs")
-    seen = [source for source in seen if max(map(abs, _ends(source))) < MOST_CODE]
+    seen = [source for source in seen if max(map(abs, _ends(source))) < MOST_CODE][:MOST_FIELDS]
     present = [source.text for source in seen]
     for changes, count in product((False, True), _BIN_COUNTS):
         for text, samples in _measures(batch, changes):

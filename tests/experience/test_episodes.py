@@ -1,0 +1,81 @@
+"""Where episodes begin and end, for single and vector environments."""
+
+import gymnasium
+import memory_tasks as tasks
+import numpy as np
+import pytest
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+
+import nonmarkov as nm
+from nonmarkov.experience.fitting import Replay
+from nonmarkov.experience.lab import CURIOUS, PERSISTENT, RANDOM, Lab, finished
+from nonmarkov.progress import Deadline
+
+MODES = [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP]
+
+
+class Ladder(gymnasium.Env):
+    """Shows its step count in one reused array, pays 1, and bars an action that it cannot take."""
+
+    observation_space = gymnasium.spaces.MultiDiscrete([9])
+    action_space = gymnasium.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seen, self.top = np.zeros(1, np.int64), self.np_random.integers(1, 9)
+        return self.seen, self.info()
+
+    def info(self):
+        return {"action_mask": np.arange(3) != self.seen[0] % 3}
+
+    def step(self, action):
+        assert action != self.seen[0] % 3
+        self.seen += 1
+        return self.seen, 1.0, bool(self.seen[0] == self.top), False, self.info()
+
+
+@pytest.mark.parametrize("mode", [None, *MODES])
+@pytest.mark.parametrize("longest", [3, 100])
+def test_no_step_crosses_episodes_or_breaks_a_mask(mode, longest):
+    source = SyncVectorEnv([Ladder] * 3, autoreset_mode=mode) if mode else Ladder()
+    lab = Lab(nm.load(source), 2000, 0, Deadline())
+    lab.longest = longest
+    for style in (RANDOM, PERSISTENT, CURIOUS):
+        lab.play(lab.blind, style, 900)
+    batch = lab.batch()
+    assert 500 < len(batch) <= lab.steps <= 2000
+    assert np.array_equal(batch.rows.fields[batch.before, 0], batch.ages)
+    assert np.array_equal(batch.rows.fields[batch.before + 1, 0], batch.ages + 1)
+    assert np.array_equal(batch.rows.barred[batch.before].argmax(axis=1), batch.ages % 3)
+    assert np.array_equal(finished(batch).returns(1.0), finished(batch).lengths)
+    assert batch.lengths.max() == min(longest, 8)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_each_copy_has_its_own_memory(mode):
+    envs = SyncVectorEnv([lambda: tasks.echo(2, length=10)] * 4, autoreset_mode=mode)
+    result = nm.solve(envs, steps=30_000)
+    assert (str(result.agent.state), result.episode_return) == ("lag(obs, 2)", pytest.approx(1))
+    with pytest.raises(nm.InputError, match="vector environment"):
+        nm.learn(envs)
+
+
+class Steady(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(1)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, 1.0, False, False, {}
+
+
+@pytest.mark.parametrize(("finite_horizon", "value"), [(False, 2), (True, 1 / (1 - 0.5 * 0.75))])
+def test_values_look_past_a_cut_unless_the_horizon_is_finite(finite_horizon, value):
+    env = gymnasium.wrappers.TimeLimit(Steady(), 4)
+    process = nm.load(env, 0.5, finite_horizon=finite_horizon)
+    lab = Lab(process, 400, 0, Deadline())
+    batch = lab.play(lab.blind, RANDOM, 400)
+    q = Replay.of(batch, nm.states.parse("obs").bind(process.interface)).q(0.5)
+    assert q[0, 0] == pytest.approx(value)
+    assert nm.learn(process, steps=20_000).q[0, 0] == pytest.approx(value, abs=0.01)

@@ -1,0 +1,135 @@
+import gymnasium
+import memory_tasks as tasks
+import numpy as np
+import pytest
+
+import nonmarkov as nm
+from nonmarkov.experience.search import Search
+from nonmarkov.report.data import as_json
+from nonmarkov.report.text import as_text
+
+
+class Counted(gymnasium.Wrapper):
+    steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        return self.env.step(action)
+
+
+def played(env, agent, episodes=30):
+    """The mean return, by a loop that shares nothing with the search."""
+    total = 0.0
+    for seed in range(episodes):
+        action, is_over = agent.reset(env.reset(seed=seed)[0]), False
+        while not is_over:
+            seen, reward, terminated, truncated, _ = env.step(action)
+            total, is_over = total + reward, terminated or truncated
+            action = agent.step(seen, reward)
+    return total / episodes
+
+
+@pytest.mark.parametrize(
+    ("env", "parts"),
+    [
+        (tasks.echo(11, 5), {"lag(obs, 11)"}),
+        (tasks.parity(), {"count(obs == 2) % 2"}),
+        (tasks.exclusive_or(), {"lag(obs, 2)", "lag(obs, 5)"}),
+        (tasks.echo(2, length=8, delayed=True), {"lag(obs, 2)"}),
+        (tasks.Cluttered(), {"last(obs['colour'], where=obs['bell'] == 1)"}),
+        (tasks.t_maze(20), {"obs", "first(obs)"}),
+        (tasks.Safe(20), {"obs"}),
+        (tasks.Warehouse(newest=False), None),
+    ],
+)
+def test_it_finds_the_memory_and_no_more(env, parts):
+    found = nm.discover(env, steps=100_000)
+    assert played(env, found.agent) == pytest.approx(env.unwrapped.best)
+    assert found.episode_return == pytest.approx(env.unwrapped.best)
+    assert parts is None or set(found.state.parts) == parts
+
+
+def test_a_reward_machine_gets_an_automaton_that_can_be_pasted_back(tmp_path):
+    env = tasks.RewardMachine(3, nodes=5, labels=3, slip=0, length=20)
+    found = nm.discover(env, steps=100_000)
+    assert "automaton" in str(found.state)
+    assert found.episode_return >= 0.95 * env.best
+    assert played(env, nm.learn(env, str(found.state), 50_000, gamma=0.9).agent) >= 0.9 * env.best
+    found.agent.save(tmp_path / "agent.npz")
+    assert played(env, nm.Agent.load(tmp_path / "agent.npz")) == found.episode_return
+
+
+def test_taxi_gets_no_memory_and_heeds_its_masks():
+    result = nm.solve(nm.load("Taxi-v4", tables=False), steps=250_000)
+    assert str(result.agent.state) == "obs"
+    assert nm.evaluate("Taxi-v4", result.agent).value >= 0.98 * nm.plan("Taxi-v4").lower
+    assert result.verdict.status == "undecided"
+
+
+def test_bins_are_learned():
+    result = nm.solve("CartPole-v1", steps=150_000)
+    assert "bins(obs[" in str(result.agent.state)
+    assert played(gymnasium.make("CartPole-v1"), result.agent, 10) > 150
+
+
+def test_popgym():
+    pytest.importorskip("popgym")
+    result = nm.solve("popgym-AutoencodeEasy-v0")
+    assert (result.episode_return, result.states) == (pytest.approx(1), 4)
+    assert result.converged
+    assert result.steps < 300_000
+
+
+@pytest.mark.parametrize("steps", [1, 2, 3, 10, 100, 1000, 5000])
+@pytest.mark.parametrize("function", [nm.check, nm.discover, nm.solve])
+def test_steps_are_a_hard_budget(function, steps):
+    env = Counted(tasks.echo(1, length=5))
+    try:
+        result = function(env, steps=steps)
+    except nm.InputError as error:
+        result, complaint = None, str(error)
+    assert env.steps <= steps
+    if result is None:
+        assert steps < 10
+        assert "steps" in complaint
+    else:
+        assert result.steps == env.steps
+        assert as_text(result)
+        assert as_json(result)
+
+
+def test_a_seed_fixes_the_result():
+    env = tasks.echo(1, noise=1)
+    one, again, other = (nm.solve(env, steps=20_000, seed=seed) for seed in (1, 1, 2))
+    assert np.array_equal(one.agent.q, again.agent.q)
+    assert one.value == again.value != other.value
+
+
+def test_max_states_is_kept_and_the_frontier_rises():
+    small, full = (nm.discover(tasks.exclusive_or(), most, steps=60_000) for most in (3, None))
+    assert small.states <= 3 < full.states
+    assert (np.diff([(point.states, point.value) for point in full.frontier], axis=0) > 0).all()
+    assert full.frontier[-1].agent is full.agent
+
+
+def test_the_given_state_is_judged_and_kept_if_best():
+    result = nm.solve("keys", steps=50_000)
+    assert result.verdict.status == "undecided"
+    assert isinstance(result.agent.state.source, nm.states.Automaton)
+    assert result.value == pytest.approx(3, abs=3 * (result.interval[1] - result.value))
+
+
+def test_ctrl_c_keeps_the_best_so_far(monkeypatch):
+    def interrupted(self):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Search, "simplify", interrupted)
+    with pytest.raises(nm.Interrupted) as caught:
+        nm.solve(tasks.parity(), steps=50_000)
+    assert played(tasks.parity(), caught.value.result.agent) == pytest.approx(1)
+    assert "Stopped early" in as_text(caught.value.result)
+
+
+def test_continuous_actions_are_refused():
+    with pytest.raises(nm.InputError, match="continuous actions"):
+        nm.discover("Pendulum-v1")
