@@ -239,3 +239,18 @@ def second_example(shift=0.0):
         return seen, reward, ended
 
     return dataclasses.replace(keys, step=step, memory=(*keys.memory, 0.0))
+
+
+class Switches(Task):
+    """Set 20 switches to the pattern of the symbol that was shown two steps ago."""
+
+    observation_space, action_space = spaces.Discrete(3), spaces.MultiBinary(20)
+    patterns = np.random.default_rng(0).integers(2, size=(3, 20))
+
+    def script(self):
+        seen, reward = [0, 0], 0.0
+        for _ in range(10):
+            seen.append(self.roll(3))
+            action = yield seen[-1], reward
+            reward = float(np.mean(action == self.patterns[seen[-3]])) / 10
+        return reward

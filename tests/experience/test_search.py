@@ -133,3 +133,11 @@ def test_ctrl_c_keeps_the_best_so_far(monkeypatch):
 def test_continuous_actions_are_refused():
     with pytest.raises(nm.InputError, match="continuous actions"):
         nm.discover("Pendulum-v1")
+
+
+def test_memory_combines_with_digits():
+    env = Counted(tasks.Switches())
+    result = nm.solve(env, steps=80_000)
+    assert result.steps == env.steps <= 80_000
+    assert "lag(obs, 2)" in str(result.agent.state)
+    assert played(env, result.agent) > 0.95

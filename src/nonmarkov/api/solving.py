@@ -150,6 +150,10 @@ def _earnings(agent: Agent, earned: Evaluation) -> dict[str, Any]:
 def _by_stepping(
     process: Process, state_map: BoundMap, deadline: Deadline, steps: int | None, seed: int
 ) -> Solution:
+    from nonmarkov.api.stepping import best_map_for_digits
+
+    state_map, choosing = best_map_for_digits(process, state_map, deadline, steps, seed)
+    steps = steps and steps - choosing
     for_evaluating = steps and math.ceil(steps * _EVALUATING_SHARE)
     if steps == for_evaluating == 1:
         raise InputError("steps must be at least 2: some to learn, and some to evaluate")
@@ -159,13 +163,13 @@ def _by_stepping(
     except Interrupted as stop:
         learning, was_stopped = cast("Learning", stop.result), True
     earned = evaluate_agent(process, learning.agent, seed=seed, steps=for_evaluating)
-    note = f"With so many actions, no memory is searched for: the state is {state_map}."
+    note = f"With so many actions, the search for a memory is brief. The state is {state_map}."
     solution = Solution(
         **_earnings(learning.agent, earned),
         learned_agent=learning.agent,
         learned_value=earned.value,
         memoryless_value=earned.value if str(state_map) == "obs" else None,
-        steps=learning.steps + earned.steps,
+        steps=choosing + learning.steps + earned.steps,
         gamma=process.gamma,
         seconds=deadline.elapsed,
         notes=(*dict.fromkeys(learning.notes + earned.notes), note),
