@@ -1,6 +1,7 @@
 """Small Gymnasium environments that need memory of different kinds. `best` is the top return."""
 
 import dataclasses
+from functools import reduce
 
 import gymnasium
 import numpy as np
@@ -254,3 +255,39 @@ class Switches(Task):
             action = yield seen[-1], reward
             reward = float(np.mean(action == self.patterns[seen[-3]])) / 10
         return reward
+
+
+class LabelledGrid(Task):
+    """A random reward machine reads the labels of a few cells of a grid, and ignores the rest."""
+
+    observation_space, action_space = spaces.Discrete(16), spaces.Discrete(4)
+
+    def __init__(self, seed, nodes=6, length=60):
+        machine, self.length = RewardMachine(seed, nodes, labels=3), length
+        self.moves = np.repeat(np.arange(nodes)[:, None], 16, axis=1)
+        self.pays = np.zeros((nodes, 16))
+        self.moves[:, [3, 9, 15]], self.pays[:, [3, 9, 15]] = machine.moves, machine.pays
+        row, column = np.divmod(np.arange(16), 4)
+        steps = [(row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)]
+        self.reached = np.transpose([4 * y.clip(0, 3) + x.clip(0, 3) for y, x in steps])
+        values = np.zeros((nodes, 16))
+        for _ in range(length):
+            values = (self.pays + values[self.moves, np.arange(16)])[:, self.reached].max(axis=2)
+        self.best = values[0, 0]
+
+    def script(self):
+        node, cell, reward = 0, 0, 0.0
+        for _ in range(self.length):
+            cell = self.reached[cell, (yield cell, reward)]
+            node, reward = self.moves[node, cell], self.pays[node, cell]
+        return reward
+
+
+def machine_quiz(seed, nodes=8, symbols=3):
+    """Name the colour of the node that a random automaton has reached."""
+    rng = np.random.default_rng(seed)
+    moves, colours = (
+        rng.integers(nodes, size=(nodes, symbols)).tolist(),
+        rng.integers(2, size=nodes),
+    )
+    return Quiz(lambda seen: colours[reduce(lambda at, to: moves[at][to], seen, 0)], symbols, 2)

@@ -55,7 +55,9 @@ def test_automata_of_one_and_two_inputs():
     nodes, expected = (0, 0, 0), []
     for x, y in SEEN:
         letters = (x + 1, x + 1, 4 * (x + 1) + y + 1)
-        nodes = tuple(t[n, k] for t, n, k in zip((one, same_start, two), nodes, letters, strict=True))
+        nodes = tuple(
+            t[n, k] for t, n, k in zip((one, same_start, two), nodes, letters, strict=True)
+        )
         expected.append(nodes)
     spec = f"automaton(obs[0], {one.tolist()}), automaton(obs[0], {same_start.tolist()}), "
     assert followed(f"{spec}automaton(obs[0], obs[1], {two.tolist()})") == expected

@@ -4,19 +4,19 @@ import math
 from typing import Any, cast
 
 from nonmarkov.agents.evaluation import evaluate_agent
-from nonmarkov.api.learning import learn
-from nonmarkov.experience.candidates import field_names
-from nonmarkov.experience.scouting import scout
-from nonmarkov.experience.selecting import spec_of
-from nonmarkov.states import Spec
 from nonmarkov.api.arguments import map_for
+from nonmarkov.api.learning import learn
 from nonmarkov.api.solution import Solution
 from nonmarkov.errors import InputError, Interrupted
+from nonmarkov.experience.candidates import field_names
 from nonmarkov.experience.results import SampledDiscovery
+from nonmarkov.experience.scouting import scout
+from nonmarkov.experience.selecting import spec_of
 from nonmarkov.experience.solving import DEFAULT_STEPS, discover_by_stepping
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.simulator import Simulator
 from nonmarkov.progress import Deadline
+from nonmarkov.states import Spec
 from nonmarkov.states.maps import BoundMap
 
 _CHOOSING_SHARE = 0.4

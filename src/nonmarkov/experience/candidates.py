@@ -70,7 +70,7 @@ def binned(text: str, samples: Floats, count: int) -> list[Source]:
 def _measures(batch: Batch, changes: bool = False) -> list[tuple[str, Floats]]:
     """The fields that need bins, or their changes over a step, with samples."""
     seen, fields, rows = batch.interface.observations, batch.rows.fields, batch.before
-    found = []
+    found: list[tuple[str, Floats]] = []
     for at, (text, field) in enumerate(zip(field_names(seen, "obs"), seen.fields, strict=True)):
         if not isinstance(field, Finite) and len(found) < MOST_FIELDS:
             change = (f"{text} - lag({text}, 1)", fields[rows + 1, at] - fields[rows, at])

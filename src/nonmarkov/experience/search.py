@@ -15,7 +15,7 @@ from nonmarkov.experience.machines import automaton_for
 from nonmarkov.experience.proposing import for_returns, for_rewards, for_values, joined
 from nonmarkov.experience.racing import CLEAR, SURE_EPISODES, Contender, lead
 from nonmarkov.experience.selecting import Features, Selector, spec_of
-from nonmarkov.experience.training import best_fit, practise, projected, train
+from nonmarkov.experience.training import best_fit, practise, projected, refit, train
 from nonmarkov.states import Spec
 from nonmarkov.states.maps import BoundMap
 
@@ -77,11 +77,13 @@ class Search:
             holder = self._holder
             rest = tuple(other for other in holder.features or () if other != feature)
             smaller = projected(self.lab, holder, rest)
-            ahead = lead(self.lab, smaller, holder, min(_MOST_EFFORT, self.lab.left / 2))
-            if ahead > -0.75:
+            if self._matches(smaller) or self._matches(smaller := refit(self.lab, smaller)):
                 self._crown(smaller)
             elif smaller.returns.size:
                 self.winners.append(smaller)
+
+    def _matches(self, smaller: Contender) -> bool:
+        return lead(self.lab, smaller, self._holder, min(_MOST_EFFORT, self.lab.left / 2)) > -0.75
 
     @property
     def start(self) -> BoundMap:

@@ -1,7 +1,5 @@
 """Gets the best agent out of one state map: explores on it, fits, and races the fits."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from nonmarkov.agents.agent import Agent
@@ -85,7 +83,7 @@ def projected(lab: Lab, old: Contender, features: Features) -> Contender:
     np.logical_or.at(tried, merged, is_tried)
     means = totals / np.maximum(np.bincount(merged, counts, len(totals)), 1)[:, None]
     agent = coarse.agent(np.where(tried, means, -np.inf))
-    return replace(Contender(agent, features, None), gamma=old.gamma)
+    return Contender(agent, features, old.gamma)
 
 
 def knowing_nothing(state_map: BoundMap) -> Agent:
