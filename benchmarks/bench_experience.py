@@ -19,6 +19,8 @@ from tests import memory_tasks as tasks
 MASTERED = ("RepeatPrevious", "RepeatFirst", "CountRecall", "Autoencode")
 SOLVED = ["Steps", "CPU s", "States", "State"]
 SEEDS = 200
+MACHINES = [(4, 4, 0.2), (6, 3, 0.1), (8, 2, 0.2), (8, 3, 0), (8, 4, 0.1), (8, 6, 0)]
+"""States, labels, and the share of edges that pay, besides one that always does."""
 
 
 def _solve(source, seed=0):
@@ -66,9 +68,10 @@ def other_tasks():
     yield "Reward 60 steps late", tasks.Safe()
     yield "Four errands on a grid", tasks.errands(4, 20, 12, 24)
     yield "T-maze of length 50", tasks.t_maze(50)
-    for seed in range(6):
-        nodes = (4, 6, 8)[min(seed, 2)]
-        yield f"Reward machine {seed}, {nodes} states", tasks.RewardMachine(seed, nodes)
+    for seed, (nodes, labels, paying) in enumerate(MACHINES, 10):
+        name = f"Reward machine: {nodes} states, {labels} labels"
+        yield name, tasks.RewardMachine(seed, nodes, labels, paying=paying)
+    yield "Reward machine: 8 states, on a grid", tasks.LabelledGrid(10, 8)
 
 
 def task_row(name, env):

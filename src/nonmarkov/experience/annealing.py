@@ -13,10 +13,11 @@ from nonmarkov.arrays import Floats, Ints
 from nonmarkov.compiling import kernel_with
 from nonmarkov.random_bits import SPAN, below, draw
 
-NODES = 14
-_MEAN_COST = 2.0
+NODES = 16
+_MEAN_COST = 3.0
 _EDGE_COST = 3.0
-_NOISE_FLOOR = 1e-3
+NOISE_FLOOR = 0.05
+"""Added to the unexplained share, so that a few odd rewards buy no nodes."""
 _COOLING = 0.02
 
 
@@ -56,7 +57,7 @@ def cost(traces: Traces, table: Ints, is_met: Ints) -> float:
     for source in range(NODES):
         for letter in range(table.shape[1]):
             total += _EDGE_COST * (is_met[source] and table[source, letter] != source)
-    return float(total + steps / 2 * np.log(max(1 - explained / steps, 0) + _NOISE_FLOOR))
+    return float(total + steps / 2 * np.log(max(1 - explained / steps, 0) + NOISE_FLOOR))
 
 
 @kernel_with(_nrt=False)

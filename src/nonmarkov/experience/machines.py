@@ -11,20 +11,31 @@ from itertools import islice, product
 import numpy as np
 
 from nonmarkov.arrays import Bools, Ints
-from nonmarkov.experience.annealing import NODES, Traces, anneal, loops, merged, trimmed
+from nonmarkov.experience.annealing import (
+    NODES,
+    NOISE_FLOOR,
+    Traces,
+    anneal,
+    loops,
+    merged,
+    trimmed,
+)
 from nonmarkov.experience.batch import Batch
 from nonmarkov.experience.candidates import Source, finite_sources
 from nonmarkov.experience.scoring import refine
+from nonmarkov.experience.soft_machines import rounded_guess
 from nonmarkov.progress import Deadline
 
 _MOST_LETTERS = 128
 _MOST_ALPHABETS = 8
-_FEWEST_EVENTS, _ENOUGH_EVENTS = 30, 1_000
+_FEWEST_EVENTS, _ENOUGH_EVENTS = 30, 500
 _EVENTS_AN_EPISODE = 5
 _FEWEST_STEPS, _MOST_STEPS = 4_000, 40_000
 _TRIAL_WORK = 12_000_000
 _WALK_WORK = 50_000_000
-_WALKS = 12
+_WALKS = 8
+_RUNNER_UP_TURNS, _GUESSING_TURNS = (1, 3), (2, 5)
+_GUESS_WORK = 9_000_000
 _HEATS = (0.002, 0.0005, 0.006)
 """In the cost's units, for each step."""
 _LEAST_GAIN = 0.02
@@ -39,8 +50,13 @@ class _Fit:
     cost: float = math.inf
 
 
-def automaton_for(batch: Batch, random: Ints, deadline: Deadline) -> str | None:
-    """A feature such as `automaton(obs, [[0, 1], [1, 0]])`, if one tells much about rewards."""
+def automaton_for(
+    batch: Batch, random: Ints, deadline: Deadline, earlier: dict[tuple[Source, ...], Ints]
+) -> str | None:
+    """A feature such as `automaton(obs, [[0, 1], [1, 0]])`, if one tells much about rewards.
+
+    It goes on from the tables in `earlier`, and leaves its own there.
+    """
     values, counts = np.unique(batch.rewards, return_counts=True)
     is_event = batch.rewards != values[counts.argmax()]
     if is_event.sum() < _FEWEST_EVENTS:
@@ -65,24 +81,32 @@ def automaton_for(batch: Batch, random: Ints, deadline: Deadline) -> str | None:
         walk(fit, sample, fit.table, 0, 0)
     forgetful = min(fit.cost for fit in fits)
     for fit in fits:
+        if fit.inputs in earlier:
+            walk(fit, sample, earlier[fit.inputs], 0, 0)
         if not deadline.passed:
             walk(fit, sample, fit.table, _HEATS[0], _TRIAL_WORK)
     if min(fit.cost for fit in fits) > forgetful - _LEAST_GAIN * steps:
         return None
+    rng = np.random.default_rng(int(random[0]))
     for turn in range(_WALKS):
         fits.sort(key=lambda fit: fit.cost)
-        if deadline.passed or fits[0].cost < -2.5 * steps:  # next to nothing is left unexplained
+        if deadline.passed or fits[0].cost < steps / 2 * math.log(2 * NOISE_FLOOR):
             break
-        fit = fits[min(turn % 2 * (turn // 2 + 1), len(fits) - 1) if turn < _WALKS / 2 else 0]
-        start = fit.table if turn % 4 != 2 else loops(fit.table.shape[1] - 1)
-        walk(fit, sample, start, _HEATS[turn % len(_HEATS)], _WALK_WORK)
+        fit = fits[min(turn // 2 + 1, len(fits) - 1) if turn in _RUNNER_UP_TURNS else 0]
+        if turn in _GUESSING_TURNS:
+            traces, letters = _traces(batch, fit, sample), fit.table.shape[1] - 1
+            guess = rounded_guess(traces, letters, rng, _GUESS_WORK // steps, deadline)
+            walk(fit, sample, guess, _HEATS[1], _WALK_WORK)
+            continue
+        walk(fit, sample, fit.table, _HEATS[turn % len(_HEATS)], _WALK_WORK)
     # The sample leaves rare edges open. More steps, late ones too, settle them.
     best = min(fits, key=lambda fit: fit.cost)
     walk(best, sample, best.table, _HEATS[1], _WALK_WORK // 2)
     wider, best.cost = np.arange(len(batch)) < _MOST_STEPS, math.inf
     walk(best, wider, best.table, 0, 2 * _WALK_WORK)
     traces = _traces(batch, best, wider)
-    table = trimmed(traces, merged(traces, best.table))
+    earlier[best.inputs] = merged(traces, best.table)
+    table = trimmed(traces, earlier[best.inputs])
     read = ", ".join(source.text for source in best.inputs)
     return f"automaton({read}, {table})" if len(table) > 1 else None
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nonmarkov.experience.candidates import grid
+from nonmarkov.arrays import Ints
+from nonmarkov.experience.candidates import Source, grid
 from nonmarkov.experience.lab import CURIOUS, PERSISTENT, RANDOM, STRAYING, Lab
 from nonmarkov.experience.machines import automaton_for
 from nonmarkov.experience.proposing import for_returns, for_rewards, for_values, joined
@@ -43,6 +44,7 @@ class Search:
         self._effort = min(_FIRST_EFFORT, lab.left / 40)
         self._seen: Features = ()
         self._tried: dict[frozenset[str], int] = {}
+        self._tables: dict[tuple[Source, ...], Ints] = {}
         self._rewards_are_explained = False
 
     def run(self) -> None:
@@ -190,7 +192,9 @@ class Search:
         found = list(for_rewards(selector, self._seen))
         self._rewards_are_explained = any(selector.explains(each, batch.rewards) for each in found)
         is_compact = self._rewards_are_explained and len(found[0]) <= _FEW_FEATURES
-        if not is_compact and (machine := automaton_for(batch, lab.random, lab.deadline)):
+        if not is_compact and (
+            machine := automaton_for(batch, lab.random, lab.deadline, self._tables)
+        ):
             found.insert(0, (*self._seen, machine))
             self._rewards_are_explained |= selector.explains(found[0], batch.rewards)
         yield from filter(None, found)
