@@ -25,9 +25,9 @@ def discover(
 ) -> Discovery:
     """A small state map that is good enough, and the frontier of states against value.
 
-    For an MDP it gives the coarsest map on which Q* is uniform, to within
-    `tolerance`. For a POMDP it gives the smallest memory found whose value is within `tolerance`
-    of the best, after searching until nothing is left to gain or for `seconds`, 30 by default.
+    For an MDP it gives the coarsest map on which Q* is uniform, to within `tolerance`. For a
+    POMDP it gives the smallest memory found whose value is within `tolerance` of the best, after
+    searching until nothing is left to gain or for `seconds`, 30 by default.
     Without tables it searches by playing, for at most `steps` steps, 10⁶ by default.
     """
     steps, seed = step_budget(steps), whole_number("seed", seed, least=0)

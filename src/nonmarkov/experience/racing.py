@@ -88,6 +88,8 @@ def lead(lab: Lab, challenger: Contender, holder: Contender, most_steps: float) 
             steps = min(2 * steps, most_steps)
             continue
         ahead = gap / error if error else math.copysign(math.inf, gap)
+        if min(challenger.steps, holder.steps) < steps and ahead < CLEAR + 1:
+            return -math.inf  # A race that the budget broke off unseats nobody.
         # Looking again and again gives luck more chances, so an early win must be clearer.
         if not -CLEAR < ahead < CLEAR + 1 or steps >= most_steps or lab.is_spent:
             return ahead
