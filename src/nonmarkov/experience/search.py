@@ -16,7 +16,7 @@ from nonmarkov.experience.machines import automaton_for
 from nonmarkov.experience.proposing import for_returns, for_rewards, for_values, joined
 from nonmarkov.experience.racing import CLEAR, SURE_EPISODES, Contender, lead
 from nonmarkov.experience.selecting import Features, Selector, spec_of
-from nonmarkov.experience.training import best_fit, practise, projected, refit, train
+from nonmarkov.experience.training import best_fit, fits, practise, projected, refit, train
 from nonmarkov.states import Spec
 from nonmarkov.states.maps import BoundMap
 
@@ -49,6 +49,10 @@ class Search:
 
     def run(self) -> None:
         lab, idle = self.lab, 0
+        self._look_around()
+        if self._finds_shortcut():
+            self.converged = True
+            return
         self._begin()
         for turn in range(64):
             before = self._holder
@@ -56,7 +60,7 @@ class Search:
                 if lab.is_spent:
                     return
                 self._consider(features, turn)
-                if self._is_flawless():
+                if self._is_flawless(self._holder):
                     self.converged = True
                     return
             if lab.is_spent:
@@ -66,7 +70,7 @@ class Search:
             has_gained = lead(lab, self._holder, before, self._effort) > CLEAR
             idle = 0 if has_gained or not self._has_paid() else idle + 1
             is_settled = self._rewards_are_explained and self._holder.acts_like(before)
-            if idle >= _PATIENCE or (idle >= 2 and is_settled) or self._is_flawless():
+            if idle >= _PATIENCE or (idle >= 2 and is_settled) or self._is_flawless(self._holder):
                 self.converged = not lab.is_spent
                 return
             self._effort = min(2 * self._effort, _MOST_EFFORT, lab.budget / 30)
@@ -113,9 +117,9 @@ class Search:
         rewards = self.lab.batch().rewards
         return bool(rewards.min() < rewards.max())
 
-    def _is_flawless(self) -> bool:
+    def _is_flawless(self, holder: Contender) -> bool:
         """Whether each episode of the agent earned the most that was ever paid at every step."""
-        lab, holder, batch = self.lab, self._holder, self.lab.batch()
+        lab, batch = self.lab, self.lab.batch()
         if not holder.returns.size or np.ptp(batch.returns(1.0)) == 0:
             return False
         most = np.zeros(int(batch.lengths.max()))
@@ -126,12 +130,34 @@ class Search:
             holder.play(lab, self._effort / 4)
         return False
 
-    def _begin(self) -> None:
+    def _look_around(self) -> None:
         lab = self.lab
         lab.play(lab.blind, RANDOM, 3 * self._effort)
         lab.shorten_endless_episodes()
         lab.play(lab.blind, PERSISTENT, self._effort)
         self._seen = grid(lab.batch())
+
+    def _finds_shortcut(self) -> bool:
+        """Whether a memory fixes every reward, and its first agent misses none already."""
+        lab, batch = self.lab, self.lab.batch()
+        if self._max_states or str(self._given or "obs") != "obs" or lab.is_spent:
+            return False
+        selector = Selector(batch, lab.deadline)
+        features = next(for_rewards(selector, self._seen))
+        if set(features) <= set(self._seen) or not selector.explains(features, batch.rewards):
+            return False
+        for contender in fits(lab, self._bind(features), features):
+            contender.play(lab, self._effort / 8)
+            if self._is_flawless(contender):
+                self._crown(contender)
+                self.memoryless = fits(lab, self._bind(self._seen), self._seen)[0]
+                self.memoryless.play(lab, self._effort / 2)
+                self.winners.append(self.memoryless)
+                return True
+        return False
+
+    def _begin(self) -> None:
+        lab = self.lab
         first = self._seen if self._fits(self._bind(self._seen)) else ()
         self._tried[frozenset(first)] = 0
         self._crown(train(lab, self._bind(first), first, self._effort))
@@ -183,6 +209,8 @@ class Search:
         batch = lab.batch(RANDOM, PERSISTENT, CURIOUS, STRAYING).thinned(sample)
         if not len(batch) or lab.is_spent:
             return
+        if self._holder.value < lab.batch(RANDOM).returns(gamma).mean():
+            yield ("clock",)  # An agent that does worse than chance is going in circles.
         if not lab.process.observations.is_finite:
             self._seen = grid(batch)
             yield self._seen
