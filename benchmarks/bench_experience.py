@@ -13,7 +13,7 @@ import popgym
 
 import nonmarkov as nm
 from benchmarks.measuring import cpu_seconds, print_table, require
-from nonmarkov.sources.gym_spaces import from_gymnasium
+from nonmarkov.processes.gym_spaces import from_gymnasium
 from tests import memory_tasks as tasks
 
 MASTERED = ("RepeatPrevious", "RepeatFirst", "CountRecall", "Autoencode")

@@ -6,8 +6,8 @@ import gymnasium
 from gymnasium.utils import RecordConstructorArgs
 
 from nonmarkov.errors import InputError, whole_number
+from nonmarkov.processes.gym_spaces import from_gymnasium
 from nonmarkov.processes.process import Interface
-from nonmarkov.sources.gym_spaces import from_gymnasium
 
 
 class StateObservation(gymnasium.Wrapper[int, Any, Any, Any], RecordConstructorArgs):
