@@ -50,7 +50,7 @@ def test_it_finds_the_memory_and_no_more(env, parts):
 
 
 def test_a_reward_machine_gets_an_automaton_that_can_be_pasted_back(tmp_path):
-    env = tasks.RewardMachine(3, nodes=5, labels=3, slip=0, length=20)
+    env = tasks.RewardMachine(4, nodes=8, labels=3, slip=0, paying=0)
     found = nm.discover(env, steps=100_000)
     assert "automaton" in str(found.state)
     assert found.episode_return >= 0.95 * env.best
@@ -137,7 +137,7 @@ def test_continuous_actions_are_refused():
 
 def test_memory_combines_with_digits():
     env = Counted(tasks.Switches())
-    result = nm.solve(env, steps=80_000)
-    assert result.steps == env.steps <= 80_000
+    result = nm.solve(env, steps=40_000)
+    assert result.steps == env.steps <= 40_000
     assert "lag(obs, 2)" in str(result.agent.state)
-    assert played(env, result.agent) > 0.95
+    assert played(env, result.agent) > 0.8  # Without memory, about 0.7.

@@ -146,12 +146,12 @@ class Search:
         features = next(for_rewards(selector, self._seen))
         if set(features) <= set(self._seen) or not selector.explains(features, batch.rewards):
             return False
-        for contender in fits(lab, self._bind(features), features):
+        plain, richer = (fits(lab, self._bind(each), each) for each in (self._seen, features))
+        for contender in plain + richer:  # No memory is given where none is needed.
             contender.play(lab, self._effort / 8)
             if self._is_flawless(contender):
                 self._crown(contender)
-                self.memoryless = fits(lab, self._bind(self._seen), self._seen)[0]
-                self.memoryless.play(lab, self._effort / 2)
+                self.memoryless = contender if contender in plain else plain[0]
                 self.winners.append(self.memoryless)
                 return True
         return False
