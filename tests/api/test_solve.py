@@ -95,5 +95,5 @@ def test_a_constant_in_the_rewards_does_not_blunt_the_search():
 
 
 def test_too_few_steps_for_an_episode_still_give_the_agent():
-    result = nm.solve("keys", gamma=0.99, steps=2000)
+    result = nm.solve(replace(nm.problems.keys(), time_limit=500), steps=2000)
     assert (result.agent.reset(None), result.interval) == (0, (-np.inf, np.inf))

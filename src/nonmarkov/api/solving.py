@@ -163,7 +163,7 @@ def _by_stepping(
     except Interrupted as stop:
         learning, was_stopped = cast("Learning", stop.result), True
     earned = evaluate_agent(process, learning.agent, seed=seed, steps=for_evaluating)
-    note = f"With so many actions, the search for a memory is brief. The state is {state_map}."
+    note = f"With so many actions, little or no memory is searched for. The state is {state_map}."
     solution = Solution(
         **_earnings(learning.agent, earned),
         learned_agent=learning.agent,

@@ -78,12 +78,16 @@ class Lab:
         return math.ceil(math.log(_NEGLIGIBLE) / math.log(gamma))
 
     @property
+    def lanes(self) -> int:
+        return int(self._recorder.lanes)
+
+    @property
     def left(self) -> int:
         return max(self.budget - self.reserved - self.steps, 0)
 
     @property
     def is_spent(self) -> bool:
-        return self.left < self._recorder.lanes or self.deadline.passed
+        return self.left < self.lanes or self.deadline.passed
 
     def play(self, agent: Agent, style: Style, steps: float) -> Batch:
         """Whole episodes, of `steps` steps or a few more. The budget may cut the last."""

@@ -40,8 +40,8 @@ def discover_by_stepping(
     lab = Lab(process, steps or DEFAULT_STEPS, seed, deadline)
     measuring = int(np.ceil(_MEASURING_SHARE * lab.budget))
     lab.reserved = measuring + int(_SIMPLIFYING_SHARE * lab.budget)
-    if not lab.left:
-        raise InputError("steps must be at least 2: some to learn, and some to evaluate")
+    if lab.left < lab.lanes:
+        raise InputError("steps are too few: some are needed to learn, and some to evaluate")
     search, verdict = Search(lab, given, max_states), None
     try:
         with bar("Searching", lab.budget) as lab.show:
@@ -61,9 +61,10 @@ def discover_by_stepping(
             raise
         note = "Stopped early. The value is from the episodes that chose the agent, so may be high."
         raise Interrupted(_result(search, search.best, deadline, note)) from None
+    notes: tuple[str, ...] = () if search.converged else (f"The search ran out of {ran_out}.",)
     if not final.returns.size:
-        raise InputError(f"no episode of {process.name} finished in the steps left; allow more")
-    notes = () if search.converged else (f"The search ran out of {ran_out}.",)
+        final.returns = np.array([lab.batch().returns(each)[-1:] for each in (process.gamma, 1)])
+        notes += ("No episode finished in the steps left, so the value is that of a part of one.",)
     return replace(_result(search, final, deadline, *notes), verdict=verdict)
 
 
@@ -98,7 +99,9 @@ def _result(search: Search, final: Contender, deadline: Deadline, *notes: str) -
         seconds=deadline.elapsed,
         notes=(*notes_on(process), *notes),
         interval=interval,
-        episode_return=None if (is_cut & is_ours).any() else float(final.returns[1].mean()),
+        episode_return=None
+        if (is_cut & is_ours).any() or not len(shown)
+        else float(final.returns[1].mean()),
         memoryless_value=memoryless.value if memoryless and memoryless.returns.size else None,
         steps=search.lab.steps,
     )
