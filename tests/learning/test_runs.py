@@ -1,5 +1,5 @@
 import _thread
-import gc
+import signal
 import threading
 
 import numpy as np
@@ -49,9 +49,11 @@ def test_values_are_looked_up_by_the_users_labels():
 
 
 @pytest.mark.parametrize("runs", [1, 4])
-def test_ctrl_c_stops_and_keeps_the_tables(runs):
+def test_ctrl_c_stops_and_keeps_the_tables(runs, request):
     nm.learn("keys", steps=10)
-    gc.collect()  # Python drops an interrupt that lands in a finalizer.
+    # A shell starts background jobs with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt) as caught:
         nm.learn("keys", steps=10**9, runs=runs)

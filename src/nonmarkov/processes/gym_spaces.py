@@ -43,7 +43,8 @@ def from_gymnasium(space: spaces.Space[Any]) -> Space:
             return Group(tuple(map(from_gymnasium, space.values())), tuple(space.keys()))
     raise InputError(
         f"a {type(space).__name__} space is not supported; Discrete, MultiDiscrete, MultiBinary, "
-        "Box, Tuple and Dict are. Wrap the environment so that it uses one of those."
+        "Box, Tuple and Dict are. Convert it with Gymnasium's TransformObservation or "
+        "TransformAction wrapper."
     )
 
 
