@@ -172,7 +172,11 @@ def _by_stepping(
         steps=choosing + learning.steps + earned.steps,
         gamma=process.gamma,
         seconds=deadline.elapsed,
-        notes=(*dict.fromkeys(learning.notes + earned.notes), note),
+        notes=(
+            *dict.fromkeys(learning.notes + earned.notes),
+            f"Learned in the {learning.mode} mode. Guarantee: {learning.guarantee}.",
+            note,
+        ),
     )
     if was_stopped:
         raise Interrupted(solution)
