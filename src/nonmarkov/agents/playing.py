@@ -28,9 +28,9 @@ MOST_EPISODES = 10**8
 _NEGLIGIBLE = 1e-8
 """An episode with no time limit is cut once the discount has fallen to this."""
 _LONGEST_EPISODE = 1_000_000
-# By default, episodes are played until either of these is reached: (compiled, as Python).
-_DEFAULT_EPISODES = (10_000, 10_000)
-_DEFAULT_STEPS = (50_000_000, 300_000)
+# By default, episodes are played until either of these is reached.
+_DEFAULT_EPISODES = 10_000
+_DEFAULT_STEPS = (50_000_000, 300_000)  # compiled, as Python
 _FEWEST_DEFAULT_EPISODES = 5
 
 _DISCOUNTED, _PLAIN, _WEIGHT, _STATUS = range(4)
@@ -92,7 +92,7 @@ def estimate(
     process: Process, agent: Agent, episodes: int | None, seed: int, steps: int | None
 ) -> Evaluation:
     is_slow = runs_as_python(process) or agent.state.runs_as_python
-    wanted = _DEFAULT_EPISODES[is_slow]
+    wanted = _DEFAULT_EPISODES
     if episodes is not None:
         wanted = whole_number("episodes", episodes, most=MOST_EPISODES)
     # A model can be played past its time limit, as its exact values are.

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from nonmarkov.arrays import Bools, Floats, Sparse
 from nonmarkov.errors import InputError
 from nonmarkov.planning.surrogate import surrogate
-from nonmarkov.processes.chains import can_reach, resolve
+from nonmarkov.processes.chains import can_reach, closed_classes, resolve
 from nonmarkov.processes.model import Model
 from nonmarkov.states.product import UNREACHED, Product
 
@@ -108,12 +107,8 @@ def _occupancy(chain: Sparse, start: Floats, renews: bool) -> Floats:
     """The long-run share of steps in each pair, up to a factor. An ended episode starts anew."""
     visited: Bools = can_reach(chain.T, start > 0)
     if not renews:
-        count, component = csgraph.connected_components(chain, connection="strong")
-        edges = chain.tocoo()
-        is_left = np.zeros(count, dtype=np.bool_)
-        is_left[component[edges.row[component[edges.row] != component[edges.col]]]] = True
-        is_left[component[chain.sum(axis=1) < 1 - 1e-12]] = True
-        traps = np.unique(component[visited & ~is_left[component]])
+        component, caught = closed_classes(chain)
+        traps = np.unique(component[visited & caught])
         if len(traps) > 1:
             raise NoLimit(
                 "There is no single limit: without restarts, a run is caught for good in one of "

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse import csgraph, linalg
 
-from nonmarkov.arrays import Bools, Floats, Sparse
+from nonmarkov.arrays import Bools, Floats, Ints, Sparse
 
 _ALWAYS_FACTOR = 500
 _BAND_WASTE = 8
@@ -138,17 +138,23 @@ def _certified(chain: Sparse, rewards: Floats, horizon: float) -> tuple[Floats, 
     return values, float((residual + rounding) * horizon)
 
 
-def _endless_loops(chain: Sparse, rewards: Floats) -> tuple[Bools, Floats]:
-    """The states in closed classes, and for each the sign of its reward in the long run."""
-    chain = chain.copy()
-    chain.sum_duplicates()  # SciPy's search for components can loop for ever on a repeated entry
-    chain.eliminate_zeros()
+def closed_classes(chain: Sparse) -> tuple[Ints, Bools]:
+    """Each state's class, and whether the chain never leaves it. No entry may be repeated."""
     count, component = csgraph.connected_components(chain, connection="strong")
     edges = chain.tocoo()
     is_open = np.zeros(count, dtype=np.bool_)
     is_open[component[edges.row[component[edges.row] != component[edges.col]]]] = True
     is_open[component[chain.sum(axis=1) < 1 - _ENDS]] = True
-    caught = ~is_open[component]
+    return component, ~is_open[component]
+
+
+def _endless_loops(chain: Sparse, rewards: Floats) -> tuple[Bools, Floats]:
+    """The states in closed classes, and for each the sign of its reward in the long run."""
+    chain = chain.copy()
+    chain.sum_duplicates()  # SciPy's search for components can loop for ever on a repeated entry
+    chain.eliminate_zeros()
+    component, caught = closed_classes(chain)
+    count = int(component.max()) + 1
 
     # The reward on a round trip from one state of each class has the sign of the class's mean.
     anchors = np.unique(component, return_index=True)[1]
