@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from nonmarkov.api.learning import evaluate as evaluate
     from nonmarkov.api.learning import learn as learn
     from nonmarkov.api.planning import plan as plan
+    from nonmarkov.api.recording import record as record
     from nonmarkov.api.sequentializing import sequentialize as sequentialize
     from nonmarkov.api.solving import solve as solve
     from nonmarkov.errors import InputError as InputError
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from nonmarkov.processes.simulator import Simulator as Simulator
     from nonmarkov.sources.load import load as load
     from nonmarkov.sources.pomdp import write_pomdp as write_pomdp
+    from nonmarkov.sweeping.sweep import sweep as sweep
 
 _HOMES = {
     "Agent": "agents.agent",
@@ -48,11 +50,13 @@ _HOMES = {
     "load": "sources.load",
     "plan": "api.planning",
     "problems": "problems",
+    "record": "api.recording",
     "solve": "api.solving",
     "state_bounds": "planning.aggregation.bounds",
     "state_process": "api.inspecting",
     "sequentialize": "api.sequentializing",
     "states": "states",
+    "sweep": "sweeping.sweep",
     "wrappers": "wrappers",
     "write_pomdp": "sources.pomdp",
 }

@@ -12,7 +12,8 @@ PACKAGE = Path(nm.__file__).parent
 ROOT = Path(__file__).parents[2]
 LAYERS = [
     *("processes", "states", "actions", "agents", "planning", "learning", "checking"),
-    *("discovery", "experience", "problems", "sources", "wrappers", "api", "report", "cli"),
+    *("discovery", "experience", "offline", "problems", "sources", "wrappers"),
+    *("api", "report", "sweeping", "cli"),
 ]
 
 

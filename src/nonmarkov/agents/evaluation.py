@@ -10,11 +10,12 @@ from nonmarkov.errors import InputError
 from nonmarkov.processes.chains import chain_values
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
+from nonmarkov.results import Result
 from nonmarkov.states.product import Product, product
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Result):
     value: float
     """The discounted return from the start."""
     interval: tuple[float, float]

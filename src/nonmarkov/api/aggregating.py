@@ -5,6 +5,7 @@ from typing import Any
 
 from nonmarkov.agents.opening import past_opening
 from nonmarkov.api.arguments import model_for
+from nonmarkov.api.origins import with_origin
 from nonmarkov.errors import InputError, positive, suggestion
 from nonmarkov.planning.aggregation.aggregating import aggregate_model
 from nonmarkov.planning.aggregation.result import Aggregation
@@ -14,6 +15,7 @@ from nonmarkov.progress import Deadline
 _GRIDS = ("measured", "theorem")
 
 
+@with_origin
 def aggregate(
     model: Any,
     epsilon: float,

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nonmarkov.api.arguments import map_for, step_budget
+from nonmarkov.api.origins import with_origin
 from nonmarkov.arrays import Floats
 from nonmarkov.checking.exact import check_model
 from nonmarkov.checking.limit import Behaviour
@@ -23,6 +24,7 @@ from nonmarkov.sources.load import load_within
 from nonmarkov.states.maps import BoundMap, OpenMap
 
 
+@with_origin
 def check(
     process: Any,
     state: Any = None,

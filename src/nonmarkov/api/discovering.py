@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from nonmarkov.agents.opening import past_opening
 from nonmarkov.api.arguments import step_budget
+from nonmarkov.api.origins import with_origin
 from nonmarkov.discovery.result import Discovery
 from nonmarkov.errors import InputError, Interrupted, whole_number
 from nonmarkov.processes.model import Model
@@ -13,6 +14,7 @@ from nonmarkov.progress import Deadline
 from nonmarkov.sources.load import load_within
 
 
+@with_origin
 def discover(
     process: Any,
     max_states: int | None = None,

@@ -2,17 +2,21 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from nonmarkov.agents.agent import Agent
 from nonmarkov.agents.evaluation import Evaluation, evaluate_agent
 from nonmarkov.api.arguments import map_for, step_budget
+from nonmarkov.api.origins import with_origin
 from nonmarkov.learning.modes import learn_in_mode
 from nonmarkov.learning.result import Learning
 from nonmarkov.learning.rules import StepSize
+from nonmarkov.processes.log import Log
 from nonmarkov.sources.load import load, load_within
 
 
+@with_origin
 def learn(
     process: Any,
     state: Any = None,
@@ -62,6 +66,23 @@ def learn(
     Ctrl-C raises `Interrupted`, a `KeyboardInterrupt` whose `result` has the tables so far.
     """
     process = load_within(step_budget(steps), process, gamma)
+    if isinstance(process, Log):
+        from nonmarkov.api.offline import learn_from_log
+
+        online = {
+            "runs": runs != 1,
+            "base": base is not None,
+            "mode": mode not in ("auto", "flat"),
+            "precision": precision is not None,
+            "step_size": step_size is not None,
+            "exploration": exploration is not None,
+            "restart": restart is not None,
+            "average": average,
+            "initial": np.any(initial),
+        }
+        if given := [name for name, is_given in online.items() if is_given]:
+            raise InputError(f"{given[0]} is a setting for learning by playing, not from a log")
+        return learn_from_log(process, state, step_budget(steps), seed)
     return learn_in_mode(
         process,
         map_for(process, state),
@@ -80,6 +101,7 @@ def learn(
     )
 
 
+@with_origin
 def evaluate(
     process: Any,
     agent: Agent,
@@ -89,4 +111,8 @@ def evaluate(
     gamma: float | None = None,
 ) -> Evaluation:
     """The agent's value: exact on a model, otherwise from `episodes` fresh episodes."""
-    return evaluate_agent(load(process, gamma), agent, episodes, seed)
+    if isinstance(process := load(process, gamma), Log):
+        from nonmarkov.api.offline import evaluate_on_log
+
+        return evaluate_on_log(process, agent, episodes, seed)
+    return evaluate_agent(process, agent, episodes, seed)

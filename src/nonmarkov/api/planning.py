@@ -3,10 +3,12 @@
 from typing import Any
 
 from nonmarkov.api.arguments import model_for
+from nonmarkov.api.origins import with_origin
 from nonmarkov.planning.mdp import plan_mdp
 from nonmarkov.planning.result import Plan
 
 
+@with_origin
 def plan(
     model: Any,
     tolerance: float | None = None,

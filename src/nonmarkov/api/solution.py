@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from nonmarkov.agents.agent import Agent
 from nonmarkov.checking.result import Verdict
 from nonmarkov.discovery.result import FrontierPoint
+from nonmarkov.results import Result
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Solution:
+class Solution(Result):
     agent: Agent
     """The best agent found."""
     value: float

@@ -10,6 +10,7 @@ from nonmarkov.api.arguments import map_for, step_budget
 from nonmarkov.api.checking import behaviour_for
 from nonmarkov.api.discovering import discover
 from nonmarkov.api.learning import learn
+from nonmarkov.api.origins import with_origin
 from nonmarkov.api.solution import Solution
 from nonmarkov.checking.exact import check_model
 from nonmarkov.checking.result import Verdict
@@ -17,6 +18,7 @@ from nonmarkov.discovery.relearning import learn_on
 from nonmarkov.discovery.result import Discovery
 from nonmarkov.errors import InputError, Interrupted, whole_number
 from nonmarkov.learning.result import Learning
+from nonmarkov.processes.log import Log
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
 from nonmarkov.progress import Deadline
@@ -29,6 +31,7 @@ _SHORTFALL = 0.01
 _IGNORES_REWARDS = "The search and its bound cover agents that remember no rewards."
 
 
+@with_origin
 def solve(
     process: Any,
     state: Any = None,
@@ -55,6 +58,10 @@ def solve(
     steps, seed = step_budget(steps), whole_number("seed", seed, least=0)
     Deadline(seconds)  # refuses a bad budget before any work
     process = load_within(steps, process, gamma)
+    if isinstance(process, Log):
+        from nonmarkov.api.offline import solve_log
+
+        return solve_log(process, state, seconds, steps, seed)
     if not isinstance(process, Model):
         from nonmarkov.api.stepping import given_map, solve_by_stepping
         from nonmarkov.experience.lab import MOST_ACTIONS

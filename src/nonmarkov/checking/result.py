@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from nonmarkov.agents.agent import Agent
 from nonmarkov.arrays import Floats
+from nonmarkov.results import Result
 
 Status = Literal["uniform", "not_uniform", "undecided"]
 
@@ -56,7 +57,7 @@ class Consequences:
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
+class Verdict(Result):
     """On a very large model, all from `markov` on is worked out when it is first read."""
 
     status: Status

@@ -5,12 +5,12 @@ import sys
 
 import typer
 
-from nonmarkov.cli import aggregating, commands, reproducing
+from nonmarkov.cli import aggregating, commands, reproducing, sweeping
 from nonmarkov.cli.common import app, inert
 from nonmarkov.errors import InputError
 
 # Importing a module registers its commands.
-__all__ = ["aggregating", "commands", "main", "reproducing"]
+__all__ = ["aggregating", "commands", "main", "reproducing", "sweeping"]
 
 
 def main() -> None:

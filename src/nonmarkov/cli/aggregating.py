@@ -6,7 +6,14 @@ from typing import Annotated, Any
 import typer
 
 import nonmarkov as nm
-from nonmarkov.cli.common import Gamma, Json, Out, Seconds, Seed, Source, app, run_on, show
+from nonmarkov.cli.common import (
+    Json,
+    Seconds,
+    Seed,
+    app,
+    process_command,
+    show,
+)
 
 Epsilon = Annotated[float, typer.Option(help="The return that may be lost.")]
 
@@ -32,27 +39,22 @@ def _grid(text: str) -> str | float:
         return text
 
 
-@app.command()
+@process_command
 def aggregate(
-    source: Source,
+    process: Any,
+    /,
     epsilon: Epsilon,
     binary: Annotated[bool, typer.Option("--binary", help="Binarize the actions first.")] = False,
     grid: Annotated[
         str, typer.Option(help="measured, theorem, or the width of a cell.")
     ] = "measured",
     seconds: Seconds = None,
-    out: Out = None,
-    gamma: Gamma = None,
     seed: Seed = 0,
-    json: Json = False,
-) -> None:
+) -> object:
     """Merge the histories of like Q*, and measure what that loses."""
     import nonmarkov.report.aggregation  # noqa: F401 (registers the text)
 
-    def work(process: Any) -> object:
-        return nm.aggregate(process, epsilon, binary, _grid(grid), seconds=seconds)
-
-    run_on(source, gamma, work, json, out)
+    return nm.aggregate(process, epsilon, binary, _grid(grid), seconds=seconds)
 
 
 @app.command()

@@ -7,41 +7,35 @@ import typer
 
 import nonmarkov as nm
 from nonmarkov.cli.common import (
-    Gamma,
-    Json,
-    Out,
     Seconds,
     Seed,
-    Source,
     State,
     Steps,
     Tolerance,
-    app,
-    run_on,
+    process_command,
 )
 
 Exploration = Annotated[float | None, typer.Option(help="The chance of a random action.")]
 Restart = Annotated[float | None, typer.Option(help="The chance of a restart after each step.")]
 
 
-@app.command()
+@process_command
 def solve(
-    source: Source,
+    process: Any,
+    /,
     state: State = None,
     seconds: Seconds = None,
     steps: Steps = None,
-    out: Out = None,
-    gamma: Gamma = None,
     seed: Seed = 0,
-    json: Json = False,
-) -> None:
+) -> object:
     """Find a memory, learn an agent on it, and give its true value."""
-    run_on(source, gamma, lambda p: nm.solve(p, state, seconds, steps, seed), json, out, steps)
+    return nm.solve(process, state, seconds, steps, seed)
 
 
-@app.command()
+@process_command
 def check(
-    source: Source,
+    process: Any,
+    /,
     state: State = None,
     tolerance: Tolerance = None,
     seconds: Seconds = None,
@@ -51,52 +45,42 @@ def check(
     ] = 0.05,
     exploration: Exploration = None,
     restart: Restart = None,
-    out: Out = None,
-    gamma: Gamma = None,
     seed: Seed = 0,
-    json: Json = False,
-) -> None:
+) -> object:
     """Prove or test whether a state is good enough, and what it costs if not."""
 
-    def work(process: object) -> object:
-        return nm.check(
-            process,
-            state,
-            tolerance,
-            level,
-            seconds=seconds,
-            steps=steps,
-            seed=seed,
-            exploration=exploration,
-            restart=restart,
-        )
-
-    run_on(source, gamma, work, json, out, steps)
+    return nm.check(
+        process,
+        state,
+        tolerance,
+        level,
+        seconds=seconds,
+        steps=steps,
+        seed=seed,
+        exploration=exploration,
+        restart=restart,
+    )
 
 
-@app.command()
+@process_command
 def discover(
-    source: Source,
+    process: Any,
+    /,
     max_states: Annotated[int | None, typer.Option(help="The most states allowed.")] = None,
     tolerance: Tolerance = None,
     seconds: Seconds = None,
     steps: Steps = None,
-    out: Out = None,
-    gamma: Gamma = None,
     seed: Seed = 0,
-    json: Json = False,
-) -> None:
+) -> object:
     """Find the smallest memory that is good enough."""
 
-    def work(process: object) -> object:
-        return nm.discover(process, max_states, seconds, steps, seed, tolerance=tolerance)
-
-    run_on(source, gamma, work, json, out, steps)
+    return nm.discover(process, max_states, seconds, steps, seed, tolerance=tolerance)
 
 
-@app.command()
+@process_command
 def learn(
-    source: Source,
+    process: Any,
+    /,
     state: State = None,
     steps: Steps = None,
     runs: Annotated[int, typer.Option(help="How many independent tables to learn.")] = 1,
@@ -105,60 +89,48 @@ def learn(
     average: Annotated[
         bool, typer.Option("--average", help="Average the table over time.")
     ] = False,
-    out: Out = None,
-    gamma: Gamma = None,
     seed: Seed = 0,
-    json: Json = False,
-) -> None:
+) -> object:
     """Run Q-learning on a state."""
 
-    def work(process: object) -> object:
-        return nm.learn(
-            process,
-            state,
-            steps,
-            runs,
-            seed,
-            exploration=exploration,
-            restart=restart,
-            average=average,
-        )
-
-    run_on(source, gamma, work, json, out, steps)
+    return nm.learn(
+        process,
+        state,
+        steps,
+        runs,
+        seed,
+        exploration=exploration,
+        restart=restart,
+        average=average,
+    )
 
 
-@app.command()
+@process_command
 def plan(
-    source: Source,
+    process: Any,
+    /,
     tolerance: Tolerance = None,
     seconds: Seconds = None,
-    out: Out = None,
-    gamma: Gamma = None,
     seed: Seed = 0,
-    json: Json = False,
-) -> None:
+) -> object:
     """Bound a model's optimal value."""
-    run_on(source, gamma, lambda process: nm.plan(process, tolerance, seconds), json, out)
+    return nm.plan(process, tolerance, seconds)
 
 
-@app.command()
+@process_command
 def evaluate(
-    source: Source,
+    process: Any,
+    /,
     agent: Annotated[Path, typer.Argument(help="A saved agent.npz.", metavar="AGENT")],
     state: Annotated[
         str | None, typer.Option(help="file.py:name, if the agent's map is a function.")
     ] = None,
     episodes: Annotated[int | None, typer.Option(help="How many to play, without tables.")] = None,
-    gamma: Gamma = None,
     seed: Seed = 0,
-    json: Json = False,
-) -> None:
+) -> object:
     """Give the value of a saved agent."""
 
-    def work(process: Any) -> object:
-        from nonmarkov.api.arguments import map_for
+    from nonmarkov.api.arguments import map_for
 
-        loaded = nm.Agent.load(agent, state and map_for(process, state))
-        return nm.evaluate(process, loaded, episodes, seed)
-
-    run_on(source, gamma, work, json)
+    loaded = nm.Agent.load(agent, state and map_for(process, state))
+    return nm.evaluate(process, loaded, episodes, seed)

@@ -6,11 +6,14 @@ Only Typer loads at import, so that `--help` is quick.
 import contextlib
 import sys
 from collections.abc import Callable
+from functools import partial
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from nonmarkov.cli.sources import open_source
 from nonmarkov.errors import Interrupted
 
 app = typer.Typer(
@@ -33,13 +36,6 @@ def _count(text: str) -> int:
     return int(number)
 
 
-Source = Annotated[
-    str,
-    typer.Argument(
-        help="A .pomdp file, a Gymnasium id, file.py:name, or a built-in problem such as tiger.",
-        metavar="SOURCE",
-    ),
-]
 State = Annotated[
     str | None,
     typer.Option(help="A spec such as 'obs, lag(obs, 1)', or file.py:name.", metavar="SPEC"),
@@ -50,7 +46,6 @@ Steps = Annotated[
     typer.Option(help="A hard budget on steps of the process.", parser=_count, metavar="N"),
 ]
 Tolerance = Annotated[float | None, typer.Option(help="The error that is allowed.")]
-Gamma = Annotated[float | None, typer.Option(help="The discount, in place of the source's own.")]
 Seed = Annotated[int, typer.Option(help="Seeds all random numbers.")]
 Out = Annotated[
     Path | None, typer.Option(help="A new or empty folder for the files.", metavar="DIR")
@@ -58,21 +53,41 @@ Out = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
-def run_on(
-    source: str,
-    gamma: float | None,
-    work: Callable[[Any], Any],
-    json: bool,
-    out: Path | None = None,
-    steps: int | None = None,
+def process_command(work: Callable[..., Any]) -> Callable[..., Any]:
+    """Registers `work(process, ...)`, with the options that load the process and show a result."""
+    own, loading, showing = (_options(each) for each in (work, open_source, _run))
+    options = sorted([*loading[:1], *own, *loading[1:], *showing], key=_has_default)
+
+    def command(**given: Any) -> None:
+        def those(parameters: list[Parameter]) -> dict[str, Any]:
+            return {each.name: given[each.name] for each in parameters}
+
+        load = partial(open_source, given.get("steps"), **those(loading))
+        _run(load, lambda process: work(process, **those(own)), **those(showing))
+
+    command.__signature__ = Signature(options)  # type: ignore[attr-defined]
+    app.command(work.__name__, help=work.__doc__)(command)
+    return work
+
+
+def _options(function: Callable[..., Any]) -> list[Parameter]:
+    parameters = signature(function).parameters.values()
+    return [each for each in parameters if each.kind != each.POSITIONAL_ONLY]
+
+
+def _has_default(parameter: Parameter) -> bool:
+    return parameter.default is not parameter.empty
+
+
+def _run(
+    load: Callable[[], Any], work: Callable[[Any], Any], /, out: Out = None, json: Json = False
 ) -> None:
     """Loads the source, does the work, and shows and saves the result, after Ctrl-C too."""
     from nonmarkov.report.folder import prepare_folder, write_result
-    from nonmarkov.sources.load import load_within
 
     stop = None
     with contextlib.redirect_stdout(sys.stderr):  # A user's own code may print.
-        process = load_within(steps, source, gamma)
+        process = load()
         if out is not None:
             prepare_folder(out)
         try:

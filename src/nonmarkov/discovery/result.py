@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from nonmarkov.agents.agent import Agent
+from nonmarkov.results import Result
 from nonmarkov.states.maps import StateMap
 
 
@@ -16,7 +17,7 @@ class FrontierPoint:
 
 
 @dataclass(frozen=True, eq=False)
-class Discovery:
+class Discovery(Result):
     state: StateMap
     """The smallest map found whose value is within the tolerance of the best."""
     states: int

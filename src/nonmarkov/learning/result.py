@@ -7,6 +7,7 @@ from nonmarkov.agents.agent import Agent
 from nonmarkov.agents.digit_agent import DigitAgent
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.errors import InputError
+from nonmarkov.results import Result
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Curve:
 
 
 @dataclass(frozen=True, eq=False)
-class Learning:
+class Learning(Result):
     agent: Agent
     """Greedy in `q`, among the actions that were tried."""
     q: Floats | None = field(repr=False)

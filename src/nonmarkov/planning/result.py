@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from nonmarkov.arrays import Floats, Ints
+from nonmarkov.results import Result
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Plan:
+class Plan(Result):
     """Bounds on the optimal value at the start. They hold whether or not the plan converged."""
 
     lower: float

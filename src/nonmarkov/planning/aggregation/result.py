@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from nonmarkov.agents.agent import Agent
 from nonmarkov.processes.model import Model
+from nonmarkov.results import Result
 from nonmarkov.states.maps import StateMap
 
 _NOT_IN_JSON = {"json": False}
@@ -19,7 +20,7 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Aggregation:
+class Aggregation(Result):
     states: int
     """How many cells of the grid are occupied."""
     loss: float

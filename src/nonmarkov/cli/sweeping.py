@@ -1,0 +1,1 @@
+"""`nonmarkov sweep`."""

@@ -1,0 +1,5 @@
+"""What all results share."""
+
+
+class Result:
+    """Text, JSON, a page, a plot and a data frame are views of one result."""
