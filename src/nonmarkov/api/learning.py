@@ -9,6 +9,7 @@ from nonmarkov.agents.agent import Agent
 from nonmarkov.agents.evaluation import Evaluation, evaluate_agent
 from nonmarkov.api.arguments import map_for, step_budget
 from nonmarkov.api.origins import with_origin
+from nonmarkov.errors import InputError
 from nonmarkov.learning.modes import learn_in_mode
 from nonmarkov.learning.result import Learning
 from nonmarkov.learning.rules import StepSize
