@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from nonmarkov.agents.agent import Agent
 from nonmarkov.checking.result import Verdict
 from nonmarkov.discovery.result import FrontierPoint
+from nonmarkov.learning.result import Curve
 from nonmarkov.results import Result
 
 
@@ -24,6 +25,8 @@ class Solution(Result):
     learned_agent: Agent | None = field(default=None, repr=False)
     """What Q-learning learned on the discovered map, from nothing."""
     learned_value: float | None = None
+    curve: Curve | None = field(default=None, repr=False, metadata={"json": False})
+    """How that Q-learning went."""
     memoryless_value: float | None = None
     """What Q-learning comes to earn on the last observation alone."""
     upper: float | None = None
