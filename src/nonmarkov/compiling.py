@@ -7,7 +7,7 @@
   `tracker.advance(...)` is compiled once for each class of tracker, and still caches.
 
 Numba notices edits only to a kernel's own file. So each cache entry is also named after a digest
-of every file that holds inlined code.
+of every file that holds inlined code. Several processes may fill the cache at once.
 """
 
 import hashlib
@@ -23,7 +23,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, event, types
+from numba.core import caching, cgutils, event, types
 from numba.core.typing import templates
 from numba.extending import intrinsic, overload, register_jitable
 
@@ -49,12 +49,32 @@ def _digest() -> str:
     return hashlib.sha256(b"".join(filter(shared.search, sources))).hexdigest()[:12]
 
 
+class _FilePerSignature(caching.IndexDataCacheFile):  # type: ignore[misc]
+    """Numba numbers its files through an index, and two processes can take the same number."""
+
+    def _name_for(self, key: Any) -> Any:
+        described = repr((key, self._source_stamp, self._version)).encode()
+        return self._data_name(int(hashlib.sha256(described).hexdigest()[:15], 16))
+
+    def save(self, key: Any, data: Any) -> None:
+        self._save_data(self._name_for(key), (key, data))
+
+    def load(self, key: Any) -> Any:
+        try:
+            stored_key, data = self._load_data(self._name_for(key))
+        except OSError:
+            return None
+        return data if stored_key == key else None
+
+
 def kernel_with(**options: Any) -> Callable[[Function], Function]:
     """`kernel`, with further options for `numba.njit`."""
 
     def decorate(function: Function) -> Function:
         function.__qualname__ += f"_{_digest()}"
         compiled = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+        if not numba.config.DISABLE_JIT:
+            compiled._cache._cache_file.__class__ = _FilePerSignature
         return cast("Function", compiled)
 
     return decorate
