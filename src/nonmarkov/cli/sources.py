@@ -4,16 +4,26 @@ from typing import Annotated, Any
 
 import typer
 
-import nonmarkov as nm
+from nonmarkov.sources.logs.options import LogOptions
+
+LOG_PANEL = "Options for a log"
 
 Source = Annotated[
     str,
     typer.Argument(
-        help="A .pomdp file, a Gymnasium id, file.py:name, or a built-in problem such as tiger.",
+        help="A .pomdp file, a Gymnasium id, file.py:name, a built-in problem such as tiger, or "
+        "a log: a CSV, TSV, Parquet, Excel or JSON Lines file, or a Minari dataset.",
         metavar="SOURCE",
     ),
 ]
 Gamma = Annotated[float | None, typer.Option(help="The discount, in place of the source's own.")]
+NoTables = Annotated[
+    bool, typer.Option("--no-tables", help="Only step an environment, even if it has tables.")
+]
+
+
+def _for_logs(meaning: str, value: str = "COLUMNS") -> Any:
+    return typer.Option(help=f"Log: {meaning}", metavar=value, rich_help_panel=LOG_PANEL)
 
 
 def open_source(
@@ -21,15 +31,41 @@ def open_source(
     /,
     source: Source,
     gamma: Gamma = None,
-    no_tables: Annotated[
-        bool, typer.Option("--no-tables", help="Only step an environment, even if it has tables.")
-    ] = False,
+    no_tables: NoTables = False,
     finite_horizon: Annotated[
-        bool, typer.Option("--finite-horizon", help="End the return where an episode is cut.")
+        bool, typer.Option("--finite-horizon", help="End the return wherever an episode ends.")
     ] = False,
+    episode: Annotated[list[str] | None, _for_logs("what tells episodes apart.")] = None,
+    step: Annotated[list[str] | None, _for_logs("numbers or dates that order the rows.")] = None,
+    action: Annotated[list[str] | None, _for_logs("what was done.")] = None,
+    reward: Annotated[str | None, _for_logs("what that paid.", "COLUMN")] = None,
+    terminated: Annotated[str | None, _for_logs("true where the return ends.", "COLUMN")] = None,
+    truncated: Annotated[str | None, _for_logs("true where an episode is cut.", "COLUMN")] = None,
+    observe: Annotated[
+        list[str] | None, _for_logs("what was seen, as a,b,c. By default all other columns.")
+    ] = None,
+    ignore: Annotated[list[str] | None, _for_logs("what to leave out.")] = None,
+    gaps: Annotated[
+        str | None, _for_logs("what to do where a step is missing.", "join|cut")
+    ] = None,
+    decimal: Annotated[str | None, _for_logs("the decimal mark, if unclear.", "MARK")] = None,
+    date_format: Annotated[str | None, _for_logs("such as %d/%m/%Y.", "FORMAT")] = None,
+    sheet: Annotated[str | None, _for_logs("the sheet of an Excel file.", "NAME")] = None,
 ) -> Any:
     from nonmarkov.sources.load import load_within
 
-    if finite_horizon:
-        return nm.load(source, gamma, finite_horizon=True)
-    return load_within(steps, source, gamma, not no_tables)
+    options = LogOptions(
+        episode=episode,
+        step=step,
+        action=action,
+        reward=reward,
+        terminated=terminated,
+        truncated=truncated,
+        observe=observe,
+        ignore=ignore,
+        gaps=gaps,
+        decimal=decimal,
+        date_format=date_format,
+        sheet=sheet,
+    )
+    return load_within(steps, source, gamma, not no_tables, finite_horizon, options)

@@ -1,8 +1,9 @@
 """Recorded episodes, as flat columns. A row holds what was seen, then done, then paid."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +13,19 @@ from nonmarkov.errors import InputError
 from nonmarkov.processes.process import DEFAULT_GAMMA, DEFAULT_GAMMA_NOTE, Process
 from nonmarkov.processes.spaces import Array, Finite, Interval, Space
 
+if TYPE_CHECKING:
+    import polars as pl
+
 _LARGEST_EXACT = 2**53
+OPEN_ENDS_NOTE = (
+    "Nothing says that the episodes ended for good, so values look past their last rows. "
+    "If they did end there, pass finite_horizon=True (--finite-horizon)."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Log(Process):
-    """Build one with `from_arrays`; the constructor trusts its columns.
+    """Build one with `nonmarkov.load` or `from_arrays`; the constructor trusts its columns.
 
     `seen`, `taken` and `last_seen` hold what `Space.flatten` gives: for a finite field, an index
     from 0. An episode ends at each row that is terminated or truncated, and the last row is.
@@ -32,6 +40,9 @@ class Log(Process):
     truncated: Bools
     last_seen: Any = None
     """The observation after each episode's last step, [episode, field], if it was recorded."""
+    rows: Ints | None = None
+    """For each step, its row in `table()`. None means that step i is row i."""
+    read_table: "Callable[[], pl.DataFrame] | None" = None
 
     @staticmethod
     def from_arrays(
@@ -84,6 +95,27 @@ class Log(Process):
             terminated=ends,
             truncated=cuts,
             last_seen=None if last is None else _flattened("last_observations", last, sights),
+        )
+
+    def table(self) -> "pl.DataFrame":
+        """The user's table: all its columns, in its own order of rows, less the empty rows.
+
+        A log that came from no table gives one in the layout that `nonmarkov.load` reads.
+        """
+        if self.read_table is not None:
+            return self.read_table()
+        from nonmarkov.processes.log_layout import table_of
+
+        return table_of(self)
+
+    def ending_at_cuts(self) -> Self:
+        """The same log, in which the return ends wherever an episode does."""
+        notes = tuple(note for note in self.notes if note != OPEN_ENDS_NOTE)
+        return replace(
+            self,
+            terminated=self.terminated | self.truncated,
+            truncated=np.zeros_like(self.truncated),
+            notes=(*notes, "The return ends wherever an episode does."),
         )
 
     @cached_property

@@ -1,0 +1,101 @@
+"""Spaces for the columns of a table. They take and give the values that its cells hold."""
+
+import math
+import numbers
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from nonmarkov.errors import InputError, suggestion
+from nonmarkov.processes.spaces import Finite, Group
+
+MISSING_NAME = "(none)"
+
+
+@dataclass(frozen=True)
+class Range(Finite):
+    """Whole numbers that were observed. One beyond them counts as the nearest of them.
+
+    A log shows only some of what can be seen, and its agent must act on the rest too.
+    """
+
+    def index(self, value: Any) -> int:
+        if _is_finite(value):
+            return min(max(round(value) - self.start, 0), self.count - 1)
+        return 0 if value is None and self.count == 1 else super().index(value)
+
+
+@dataclass(frozen=True)
+class Listed(Finite):
+    """Text labels, or numbers that lie far apart, in place of their indices."""
+
+    values: tuple[Any, ...] = ()
+    """Numbers rise. None, for an empty cell, is last."""
+    takes_nearest: bool = False
+    """Whether a number that is not listed counts as the nearest that is."""
+
+    @classmethod
+    def of_values(cls, values: Sequence[Any], takes_nearest: bool = False) -> Self:
+        names = tuple(MISSING_NAME if value is None else str(value) for value in values)
+        return cls(len(names), 0, names, tuple(values), takes_nearest)
+
+    @cached_property
+    def _by_value(self) -> dict[Any, int]:
+        return self._by_name | {value: index for index, value in enumerate(self.values)}
+
+    @cached_property
+    def _numbers(self) -> list[float]:
+        return [value for value in self.values if isinstance(value, int | float)]
+
+    @property
+    def has_text(self) -> bool:
+        return len(self._numbers) < self.count
+
+    def index(self, value: Any) -> int:
+        try:
+            return self._by_value[value]
+        except (KeyError, TypeError):
+            if str(value) in self._by_name:
+                return self._by_name[str(value)]
+        if self.takes_nearest and (known := self._numbers) and _is_finite(value):
+            above = min(bisect_left(known, value), len(known) - 1)
+            return min(max(above - 1, 0), above, key=lambda at: abs(known[at] - value))
+        raise InputError(f"{value!r} is not in the log. {suggestion(value, self.names or ())}")
+
+    def value(self, index: int) -> Any:
+        return self.values[index]
+
+
+@dataclass(frozen=True)
+class Columns(Group):
+    """Named columns. Takes a row by name, its cells in order, or the cell of an only column."""
+
+    def flatten(self, value: Any) -> list[Any]:
+        if hasattr(value, "keys"):
+            return super().flatten(value)
+        cells = value.tolist() if isinstance(value, np.ndarray) else value
+        if not isinstance(cells, tuple | list) or len(self.parts) == 1 < len(cells):
+            cells = [cells]
+        if len(cells) != len(self.parts):
+            raise InputError(f"{value!r} does not have a value for each of {self.keys}")
+        return super().flatten(dict(zip(self.keys or (), cells, strict=True)))
+
+    def assemble(self, numbers: Any) -> Any:
+        return (
+            self.parts[0].assemble(numbers) if len(self.parts) == 1 else super().assemble(numbers)
+        )
+
+    def name(self, index: int) -> str:
+        names = []
+        for field in reversed(self.fields):
+            index, place = divmod(int(index), field.size)
+            names.append(field.name(place))
+        return ", ".join(reversed(names))
+
+
+def _is_finite(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and math.isfinite(value)
