@@ -52,8 +52,6 @@ def aggregate(
     seed: Seed = 0,
 ) -> object:
     """Merge the histories of like Q*, and measure what that loses."""
-    import nonmarkov.report.aggregation  # noqa: F401 (registers the text)
-
     return nm.aggregate(process, epsilon, binary, _grid(grid), seconds=seconds)
 
 
@@ -69,6 +67,4 @@ def bounds(
     json: Json = False,
 ) -> None:
     """Give the number of states that is enough for any process."""
-    import nonmarkov.report.aggregation  # noqa: F401 (registers the text)
-
     show(nm.state_bounds(actions, gamma, epsilon, reward_range), json)

@@ -1,0 +1,154 @@
+"""The answer in plain sentences, which the terminal and the page share.
+
+"Proved" is said only of what a model's tables prove. Estimates come with their intervals.
+"""
+
+from dataclasses import dataclass, field
+from functools import singledispatch
+from typing import Any, NamedTuple
+
+from nonmarkov.agents.agent import Agent
+from nonmarkov.agents.evaluation import Evaluation
+from nonmarkov.api.solution import Solution
+from nonmarkov.discovery.result import Discovery
+from nonmarkov.experience.results import SampledDiscovery
+from nonmarkov.learning.result import Learning
+from nonmarkov.planning.result import Plan
+from nonmarkov.report.words import counted, label, number, span
+from nonmarkov.states import Spec
+
+STATE, COST = "Is the state good enough?", "What does it cost?"
+MEMORY, CERTAINTY = "Which memory is needed?", "How sure is this?"
+LONGEST_SPEC = 300
+
+
+class Amount(NamedTuple):
+    name: str
+    value: str
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Answer:
+    headline: str
+    points: dict[str, str] = field(default_factory=dict)
+    """Sentences, each under the question that it answers."""
+    amounts: tuple[Amount, ...] = ()
+    caption: str = ""
+    """What the amounts are."""
+
+
+@singledispatch
+def answer(result: Any) -> Answer:
+    raise TypeError(f"{type(result).__name__} has no text form")
+
+
+def sentences(*parts: str | None) -> str:
+    return " ".join(filter(None, parts))
+
+
+def subject(state: object) -> str:
+    text = str(state)
+    return "The last observation" if text == "obs" else f"The state {label(text, LONGEST_SPEC)}"
+
+
+def estimate(value: float | None, interval: tuple[float, float]) -> str:
+    return f"{number(value)} (95% interval {span(interval)})"
+
+
+def memory_of(agent: Agent) -> str:
+    states = counted(agent.states, "state")
+    if not isinstance(spec := agent.state.source, Spec):
+        return f"a {'memory' if agent.state.by_observation is None else 'map'} of {states}"
+    what = "the last observation" if spec.text == "obs" else label(spec.text, LONGEST_SPEC)
+    return f"{what} ({states})"
+
+
+def plain_return(result: Solution | SampledDiscovery | Evaluation) -> str | None:
+    if result.episode_return is None:
+        return None
+    return f"Its plain return is {number(result.episode_return)} an episode."
+
+
+def proved_ending(result: Solution | Discovery) -> str:
+    if result.upper is None:
+        return "The search did not prove that nothing is left to gain."
+    bound = f"It is proved that no agent can beat {number(result.upper)}"
+    if result.converged:
+        return f"{bound}, so the search ended with nothing left to gain."
+    return f"{bound}, so up to {max(result.upper - result.value, 0):.3g} may be left to gain."
+
+
+def sampled_ending(result: Solution | SampledDiscovery) -> str:
+    return sentences(
+        "More data had stopped helping." * result.converged,
+        "Playing cannot prove that no agent does better.",
+        f"All this took {counted(result.steps, 'step')} and {result.seconds:.1f} s.",
+    )
+
+
+@answer.register
+def _discovery(result: Discovery) -> Answer:
+    points = {CERTAINTY: f"That value is exact. {proved_ending(result)}"}
+    if (markov_states := getattr(result, "markov_states", None)) is not None:
+        markov = f"The coarsest Markov map has {counted(markov_states, 'state')}."
+        points = {"And a Markov map?": markov} | points
+    return Answer(
+        f"A map of {counted(result.states, 'state')} earns {number(result.value)}.", points
+    )
+
+
+@answer.register
+def _sampled_discovery(result: SampledDiscovery) -> Answer:
+    memory = f"The agent's state is {memory_of(result.agent)}."
+    return Answer(
+        f"A map of {counted(result.states, 'state')} earns "
+        f"{estimate(result.value, result.interval)}.",
+        {MEMORY: sentences(memory, plain_return(result)), CERTAINTY: sampled_ending(result)},
+    )
+
+
+@answer.register
+def _learning(result: Learning) -> Answer:
+    effort = f"{counted(result.runs, 'run')} of {counted(result.steps, 'step')}"
+    actions = result.agent.state.interface.actions
+    choices = counted(actions.size, "action") if actions.is_finite else "continuous actions"
+    learned = f"The state is {memory_of(result.agent)}, with {choices}."
+    if len(result.curve):
+        promised = result.curve.start_value[:, -1]
+        spread = f" ({span((promised.min(), promised.max()))} over the runs)" * (result.runs > 1)
+        learned += (
+            f" At the latest starts the table promised {number(promised.mean())}{spread}, which "
+            "need not be what its agent earns."
+        )
+    return Answer(
+        f"Q-learning at gamma = {result.gamma:g}: {effort}.",
+        {
+            "What was learned?": learned,
+            CERTAINTY: f"Guarantee: {result.guarantee}. To judge the state, run check; to measure "
+            "the agent, run evaluate.",
+        },
+    )
+
+
+@answer.register
+def _plan(result: Plan) -> Answer:
+    status = "Converged" if result.converged else "Did not converge"
+    return Answer(
+        f"Optimal value at gamma = {result.gamma:g}: {result.lower:.9g} to {result.upper:.9g}.",
+        {
+            CERTAINTY: f"{status}: the error is at most {result.error:.2g}, for a tolerance of "
+            f"{result.tolerance:.2g}, after {result.seconds:.2f} s."
+        },
+    )
+
+
+@answer.register
+def _evaluation(result: Evaluation) -> Answer:
+    how = f"95% interval {span(result.interval)}, from {counted(result.episodes, 'episode')}"
+    plain = plain_return(result)
+    return Answer(
+        f"The agent's value at gamma = {result.gamma:g} is {number(result.value)} "
+        f"({'exact' if result.exact else how}).",
+        {"Without the discount?": plain} if plain else {},
+    )

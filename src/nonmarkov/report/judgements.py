@@ -1,0 +1,196 @@
+"""The answers of `check` and `solve`: whether the state is good enough, and what to do if not."""
+
+import math
+
+from nonmarkov.api.solution import Solution
+from nonmarkov.checking.result import Verdict
+from nonmarkov.experience.results import SampledVerdict
+from nonmarkov.report.answers import (
+    CERTAINTY,
+    COST,
+    LONGEST_SPEC,
+    MEMORY,
+    STATE,
+    Amount,
+    Answer,
+    answer,
+    estimate,
+    memory_of,
+    plain_return,
+    proved_ending,
+    sampled_ending,
+    sentences,
+    subject,
+)
+from nonmarkov.report.words import counted, label, number, span
+from nonmarkov.states import Spec
+
+
+def headline(verdict: Verdict) -> str:
+    state = subject(verdict.state)
+    if verdict.status == "uniform":
+        return f"{state} is good enough."
+    if verdict.status == "undecided":
+        if isinstance(verdict, SampledVerdict):
+            return f"{state} passed the test, which is no proof."
+        return f"{state} could not be judged."
+    if _is_free(verdict):
+        return f"{state} leaves something out, at no cost here."
+    if verdict.loss is not None and verdict.loss > verdict.tolerance:
+        return f"{state} is not good enough."
+    return f"{state} leaves something out."
+
+
+def judgement(verdict: Verdict) -> str:
+    if isinstance(verdict, SampledVerdict):
+        return _tested(verdict)
+    if verdict.status == "uniform":
+        markov = {True: " It is Markov too.", False: " Yet it is not Markov.", None: ""}
+        return (
+            f"Q* is proved uniform within each state, to {verdict.tolerance:.1g}."
+            f"{markov[verdict.markov]}"
+        )
+    spread = f"Q* spreads by {_bounded(verdict.spread)} within a state."
+    if verdict.status == "undecided":
+        return f"It is undecided whether it is Q-uniform: {spread}"
+    return f"It is not Q-uniform, and so not Markov: {spread}"
+
+
+def _tested(verdict: SampledVerdict) -> str:
+    chance = "p < 1e-15" if (verdict.p_value or 0) < 1e-15 else f"p = {verdict.p_value:.2g}"
+    if verdict.status == "undecided":
+        gap = f"A gap in value under {verdict.detectable:.2g}, or one in rare histories,"
+        return (
+            f"It is undecided: the test found nothing that it lacks ({chance}). "
+            f"{gap if math.isfinite(verdict.detectable) else 'Any gap'} could have been missed."
+        )
+    feature = label(str(verdict.feature), LONGEST_SPEC)
+    return f"A test finds that it is not Q-uniform ({chance}). It lacks {feature}."
+
+
+def _bounded(interval: tuple[float, float]) -> str:
+    return f"at least {number(interval[0])}" if interval[1] == math.inf else span(interval)
+
+
+def _is_free(verdict: Verdict) -> bool:
+    return verdict.loss_interval is not None and verdict.loss_interval[1] <= verdict.tolerance
+
+
+def _cost(verdict: Verdict) -> str | None:
+    if verdict.loss_interval is None:
+        return None
+    below = f"{_bounded(verdict.loss_interval)} below the optimum"
+    return (
+        f"Q-learning on it comes to earn {number(verdict.value)}, which is "
+        f"{'the optimum' if _is_free(verdict) else below}."
+    )
+
+
+def _answered(points: dict[str, str | None]) -> dict[str, str]:
+    return {question: reply for question, reply in points.items() if reply}
+
+
+@answer.register
+def _verdict(result: Verdict) -> Answer:
+    worst = None
+    if result.status != "uniform" and math.isfinite(result.loss_bound or math.inf):
+        worst = (
+            f"However it explores, Q-learning ends within {number(result.q_error_bound)} of Q* "
+            f"and loses at most {number(result.loss_bound)}."
+        )
+    certainty = {
+        "uniform": "This is proved from the tables, for every history that can happen.",
+        "not_uniform": "The two histories below prove it, from the tables.",
+        "undecided": "Only the bounds are proved.",
+    }
+    is_lacking = result.status == "not_uniform" and not _is_free(result)
+    points = {
+        STATE: judgement(result),
+        COST: sentences(_cost(result), worst, result.limit_note),
+        MEMORY: "To search for one, run solve." * is_lacking,
+        CERTAINTY: certainty[result.status],
+    }
+    return Answer(headline(result), _answered(points))
+
+
+@answer.register
+def _sampled_verdict(result: SampledVerdict) -> Answer:
+    cost = memory = None
+    if result.gain_interval is not None:
+        cost = (
+            f"Adding that changed an agent's value by "
+            f"{estimate(result.gain, result.gain_interval)}, from {number(result.value)}."
+        )
+    if result.feature is not None:
+        memory = f"Try adding {label(result.feature, LONGEST_SPEC)}, or run solve to search."
+    certainty = (
+        f"This is a test at the level {result.level:g}, and took {counted(result.steps, 'step')}. "
+        "Data alone never proves a state good enough."
+    )
+    points = {STATE: judgement(result), COST: cost, MEMORY: memory, CERTAINTY: certainty}
+    if result.gain_interval is not None and result.gain_interval[0] > 0:
+        return Answer(f"{subject(result.state)} is not good enough.", _answered(points))
+    return Answer(headline(result), _answered(points))
+
+
+@answer.register
+def _solution(result: Solution) -> Answer:
+    verdict, cost = result.verdict, None
+    if verdict is not None and verdict.loss_interval is not None:
+        cost = _cost(verdict)
+    elif result.memoryless_value is not None and str(result.agent.state) != "obs":
+        cost = f"On the last observation alone, an agent earned {number(result.memoryless_value)}."
+    earned = number(result.value) if result.exact else estimate(result.value, result.interval)
+    memory = f"The best agent found uses {memory_of(result.agent)}, and earns {earned}."
+    if result.exact:
+        certainty = sentences(
+            "The values are exact.", proved_ending(result), f"All this took {result.seconds:.1f} s."
+        )
+    else:
+        certainty = sampled_ending(result)
+    points = {
+        STATE: verdict and judgement(verdict),
+        COST: cost,
+        MEMORY: sentences(memory, plain_return(result)),
+        CERTAINTY: certainty,
+    }
+    how = "exact" if result.exact else "estimated"
+    return Answer(
+        _solved(result),
+        _answered(points),
+        _amounts(result),
+        f"Value from the start, at gamma = {result.gamma:g} ({how})",
+    )
+
+
+def _solved(result: Solution) -> str:
+    verdict = result.verdict
+    if verdict is None:
+        return f"The best agent found earns {number(result.value)}."
+    before = verdict.value
+    if before is None and verdict.state == "obs":
+        before = result.memoryless_value
+    is_beaten = before is not None and result.interval[0] > before + verdict.tolerance
+    if verdict.status == "uniform" or not is_beaten or str(result.agent.state) == verdict.state:
+        return headline(verdict)
+    memory = memory_of(result.agent)
+    if isinstance(result.agent.state.source, Spec):
+        memory = f"the state {label(str(result.agent.state), LONGEST_SPEC)}"
+    memory = memory[0].upper() + memory[1:]
+    if not result.exact:
+        return f"{headline(verdict)} {memory} earned more."
+    effect = "fixes it" if result.converged else "does better"
+    return f"{subject(verdict.state)} is not good enough. {memory} {effect}."
+
+
+def _amounts(result: Solution) -> tuple[Amount, ...]:
+    amounts = []
+    if result.memoryless_value is not None:
+        amounts.append(Amount("Last observation alone", number(result.memoryless_value)))
+    amounts.append(Amount("Best agent", number(result.value), counted(result.states, "state")))
+    if result.learned_agent is not None and result.exact:
+        effort = f"{counted(result.learned_agent.states, 'state')}, {counted(result.steps, 'step')}"
+        amounts.append(Amount("Q-learning from nothing", number(result.learned_value), effort))
+    if result.upper is not None:
+        amounts.append(Amount("No agent can beat", number(result.upper)))
+    return tuple(amounts)

@@ -1,0 +1,68 @@
+"""A result as HTML. It has no script and asks nothing of the network, and names stay text."""
+
+import operator
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from nonmarkov.checking.result import Verdict
+from nonmarkov.report.charts import charts_of
+from nonmarkov.report.drawing import drawing_of
+from nonmarkov.report.forecast import forecast_for
+from nonmarkov.report.memory import memory_view
+from nonmarkov.report.tables import NO_VALUE, excerpt, values_of
+from nonmarkov.report.text import answer
+from nonmarkov.report.timelines import contrast_of
+from nonmarkov.report.words import inert, label
+
+_MOST_ROWS, _MOST_COLUMNS = 24, 10
+
+
+def as_page(result: Any) -> str:
+    return _templates().get_template("page.html").render(_contents(result))
+
+
+def as_fragment(result: Any) -> str:
+    """For a notebook. Every style is confined to the fragment's own element."""
+    return _templates().get_template("report.html").render(_contents(result))
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("nonmarkov.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["label"] = label
+    templates.tests["contains"] = operator.contains
+    return templates
+
+
+def _shown(value: Any) -> Any:
+    return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _contents(result: Any) -> dict[str, Any]:
+    told, forecast, values = answer(result), forecast_for(result), values_of(result)
+    if forecast and forecast.words:
+        (first, reply), *others = told.points.items()
+        points = {first: reply, "What does the model say?": forecast.words, **dict(others)}
+        told = replace(told, points=points)
+    agent = None if isinstance(result, Verdict) else getattr(result, "agent", None)
+    return {
+        "answer": told,
+        "origin": result.origin,
+        "notes": result.notes,
+        "contrast": contrast_of(result),
+        "memory": agent and memory_view(agent),
+        "drawings": list(map(drawing_of, charts_of(result, forecast))),
+        "tables": [excerpt(values, _MOST_ROWS, _MOST_COLUMNS)] if values else [],
+        "no_value": NO_VALUE,
+    }

@@ -1,0 +1,103 @@
+"""The Q table of a result. Only the rows and actions that are shown are ever listed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nonmarkov.agents.digit_agent import DigitAgent, _decide, spelling_for
+from nonmarkov.arrays import Floats, Ints
+from nonmarkov.checking.result import Verdict
+from nonmarkov.planning.result import Plan
+from nonmarkov.processes.spaces import Finite, Space
+from nonmarkov.report.timelines import interface_of
+from nonmarkov.report.words import counted, label, name_of, number
+
+NO_VALUE = "–"
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    title: str
+    states: int
+    state_name: Callable[[int], str]
+    actions: Space
+    q: Floats | DigitAgent
+    """[state, action], with minus infinity for no value; or an agent that knows the values."""
+    visits: Ints | None = None
+
+    def best(self, states: Sequence[int] | Ints) -> Iterator[tuple[str | None, float]]:
+        """The name and value of each state's best action, masks aside."""
+        if not isinstance(agent := self.q, DigitAgent):
+            for state in states:
+                value = float(agent[state, action := int(agent[state].argmax())])
+                yield self.actions.name(action) if value > -np.inf else None, value
+            return
+        spelling = spelling_for(agent.code)
+        search = agent.search(spelling.choice, None)
+        for state in states:
+            _decide(search, int(state))
+            values = agent.values(np.array([state]), spelling.choice.ranks[:, None].copy())
+            yield name_of(self.actions, spelling.action()), float(values[0])
+
+
+class Excerpt(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    best: list[int]
+    """The column of each row that holds its best value."""
+    rest: str
+    """What was left out."""
+
+
+def values_of(result: Any) -> Values | None:
+    if isinstance(result, Plan):
+        if result.q is None:
+            return None
+        states, actions = map(Finite, result.q.shape)
+        known = interface_of(result)
+        name = known.observations.name if known else states.name
+        return Values("Q*", states.size, name, known.actions if known else actions, result.q)
+    if (agent := getattr(result, "agent", None)) is None:
+        return None
+    title = "The agent's Q table"
+    if isinstance(result, Verdict) and result.limit is not None:
+        title = f"The table that Q-learning converges to, at gamma = {result.gamma:g}"
+    q, visits = agent if isinstance(agent, DigitAgent) else agent.q, getattr(result, "visits", None)
+    if isinstance(agent, DigitAgent) and (listed := getattr(result, "q", None)) is not None:
+        q = listed if visits is None else np.where(visits > 0, listed, -np.inf)
+    return Values(title, agent.states, agent.state.name, agent.state.interface.actions, q, visits)
+
+
+def excerpt(values: Values, most_states: int, most_actions: int) -> Excerpt:
+    """With more actions than fit, it shows each state's best one."""
+    shown, rest = np.arange(min(values.states, most_states)), []
+    if len(shown) < values.states:
+        which = "first"
+        if values.visits is not None:
+            shown = np.argsort(-values.visits.sum(axis=1), kind="stable")[:most_states]
+            which = "most visited"
+        rest.append(f"the {which} {len(shown)} states")
+    names = [label(values.state_name(state)) for state in shown.tolist()]
+    if isinstance(values.q, DigitAgent) or values.actions.size > most_actions:
+        header, best = ["best action", "value"], [-1] * len(shown)
+        cells = [[label(name or NO_VALUE), _cell(value)] for name, value in values.best(shown)]
+        rest.append("each state's best action")
+    else:
+        q = values.q[shown]
+        header = [label(values.actions.name(action), 24) for action in range(q.shape[1])]
+        cells = [list(map(_cell, row)) for row in q.tolist()]
+        best = np.where(q.max(axis=1) > -np.inf, q.argmax(axis=1) + 1, -1).tolist()
+    actions = values.actions
+    choices = counted(actions.size, "action") if actions.is_finite else "continuous actions"
+    whole = (
+        f"Shown: {' and '.join(rest)}, of {counted(values.states, 'state')} and {choices} in all."
+    )
+    rows = [[name, *row] for name, row in zip(names, cells, strict=True)]
+    return Excerpt(values.title, ["state", *header], rows, best, whole * bool(rest))
+
+
+def _cell(value: float) -> str:
+    return NO_VALUE if value == -np.inf else number(value)

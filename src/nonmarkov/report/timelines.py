@@ -1,0 +1,100 @@
+"""A witness as two short timelines, which keep the steps at which the histories differ."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from nonmarkov.checking.result import Timeline, Verdict
+from nonmarkov.experience.results import SampledVerdict
+from nonmarkov.processes.process import Interface
+from nonmarkov.report.words import label, name_of, number, span
+
+_KEPT_AT_EACH_END = 3
+_MOST_DIFFERENCES = 3
+
+
+class Step(NamedTuple):
+    action: str | None
+    """None at the start."""
+    observation: str | None
+    reward: float | None
+    differs: bool = False
+    """From the other history, counting back from their ends."""
+    skipped: int = 0
+    """How many steps were left out before this one."""
+
+
+class Line(NamedTuple):
+    steps: list[Step]
+    worth: str
+
+
+@dataclass(frozen=True)
+class Contrast:
+    lead: str
+    state: str
+    action: str
+    lines: tuple[Line, Line]
+
+
+def verdict_of(result: Any) -> Verdict | None:
+    return result if isinstance(result, Verdict) else getattr(result, "verdict", None)
+
+
+def steps_of(history: Timeline, interface: Interface | None) -> list[Step]:
+    seen, done = (interface.observations, interface.actions) if interface else (None, None)
+    actions = [None, *(name_of(done, action) for action in history.actions)]
+    rewards = [None, *(history.rewards or [None] * len(history))]
+    return [
+        Step(action, None if observation is None else name_of(seen, observation), reward)
+        for action, observation, reward in zip(actions, history.observations, rewards, strict=True)
+    ]
+
+
+def interface_of(result: Any) -> Interface | None:
+    if result.origin is not None:
+        return result.origin.interface  # type: ignore[no-any-return]
+    return agent.state.interface if (agent := getattr(result, "agent", None)) else None
+
+
+def contrast_of(result: Any) -> Contrast | None:
+    if (verdict := verdict_of(result)) is None or (witness := verdict.witness) is None:
+        return None
+    state, action = label(witness.state_name), label(witness.action_name)
+    is_sampled = isinstance(verdict, SampledVerdict)
+    both = [steps_of(history, interface_of(result)) for history in witness.histories]
+    low, high = (
+        Line(
+            # Recorded histories also differ in much that does not matter.
+            _shortened(steps if is_sampled else _compared(steps, other)),
+            span(ends) if is_sampled or ends[1] - ends[0] > verdict.tolerance else number(value),
+        )
+        for steps, other, ends, value in zip(
+            both, both[::-1], witness.intervals, witness.values, strict=True
+        )
+    )
+    lead = (
+        f"In state {state}, the worth of action {action} (95% intervals) differs between "
+        "histories like these"
+        if is_sampled
+        else f"Both of these histories end in state {state}, but action {action} differs in worth"
+    )
+    return Contrast(lead, state, action, (low, high))
+
+
+def _compared(steps: list[Step], other: list[Step]) -> list[Step]:
+    return [
+        step._replace(differs=at < -len(other) or step != other[at])
+        for at, step in enumerate(steps, -len(steps))
+    ]
+
+
+def _shortened(steps: list[Step]) -> list[Step]:
+    differing = [at for at, step in enumerate(steps) if step.differs][-_MOST_DIFFERENCES:]
+    places = range(len(steps))
+    kept = {*places[:_KEPT_AT_EACH_END], *differing, *places[-_KEPT_AT_EACH_END - 1 :]}
+    kept |= {at + 1 for at in kept if at + 2 in kept}  # A gap of one step saves nothing.
+    shown = sorted(kept)
+    return [
+        steps[at]._replace(skipped=at - before - 1)
+        for before, at in zip([-1, *shown], shown, strict=False)
+    ]
