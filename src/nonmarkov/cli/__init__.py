@@ -2,15 +2,17 @@
 
 import logging
 import sys
+from collections.abc import Iterator
 
 import typer
 
-from nonmarkov.cli import aggregating, commands, reproducing, sweeping
+from nonmarkov.api.origins import command_line
+from nonmarkov.cli import aggregating, commands, listing, reproducing, sweeping
 from nonmarkov.cli.common import app, inert
 from nonmarkov.errors import InputError
 
 # Importing a module registers its commands.
-__all__ = ["aggregating", "commands", "main", "reproducing", "sweeping"]
+__all__ = ["aggregating", "commands", "listing", "main", "reproducing", "sweeping"]
 
 
 def main() -> None:
@@ -19,7 +21,20 @@ def main() -> None:
     log.addHandler(logging.StreamHandler())
     log.propagate = False
     try:
-        app(prog_name="nonmarkov")
+        with command_line(["nonmarkov", *_repeatable(sys.argv[1:])]):
+            app(prog_name="nonmarkov")
     except InputError as error:
         typer.echo(inert(f"Error: {error}"), err=True)
         sys.exit(2)
+
+
+def _repeatable(arguments: list[str]) -> Iterator[str]:
+    """Without the options about the folder, which a second run would find full."""
+    words = iter(arguments)
+    for word in words:
+        if word == "--":
+            yield from (word, *words)
+        elif word == "--out":
+            next(words, None)
+        elif word != "--resume" and not word.startswith("--out="):
+            yield word

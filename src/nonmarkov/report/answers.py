@@ -75,7 +75,7 @@ def proved_ending(result: Solution | Discovery) -> str:
         return "The search did not prove that nothing is left to gain."
     bound = f"It is proved that no agent can beat {number(result.upper)}"
     if result.converged:
-        return f"{bound}, so the search ended with nothing left to gain."
+        return f"{bound}: within the tolerance, nothing is left to gain."
     return f"{bound}, so up to {max(result.upper - result.value, 0):.3g} may be left to gain."
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 _LETTER, _GAP, _PADDING = 7.4, 14, 12
-_BOX_HEIGHT, _LINE_HEIGHT, _ROW_GAP = 42, 15, 27
+_BOX_HEIGHT, _LINE_HEIGHT, _ROW_GAP = 42, 15, 32
 _ARROW = 7
 _SWEEPS = 12
 
@@ -62,9 +62,9 @@ def diagram_of(nodes: dict[int, tuple[str, str]], edges: list[tuple[int, int, st
     boxes: dict[int, _Place] = {}
     for node, texts in nodes.items():
         joined = [a if b == node else b for a, b, _ in edges if node in (a, b)]
-        row = max((boxes[other].row + 2 for other in joined if other in boxes), default=0)
+        depth = max((boxes[other].row + 2 for other in joined if other in boxes), default=0)
         height = _BOX_HEIGHT if texts[1] else _BOX_HEIGHT - _LINE_HEIGHT
-        boxes[node] = _Place(row, max(_width(*texts) + 2 * _PADDING, 60), height)
+        boxes[node] = _Place(depth, max(_width(*texts) + 2 * _PADDING, 60), height)
     labels = [text.replace(", ", ",\n").splitlines() for _, _, text in edges]
     routes = [_route(boxes[a], boxes[b], own) for (a, b, _), own in zip(edges, labels, strict=True)]
     places = [*boxes.values(), *(place for route in routes for place in route[1:-1])]

@@ -1,6 +1,7 @@
 """The answers of `check` and `solve`: whether the state is good enough, and what to do if not."""
 
 import math
+from collections.abc import Mapping
 
 from nonmarkov.api.solution import Solution
 from nonmarkov.checking.result import Verdict
@@ -50,10 +51,10 @@ def judgement(verdict: Verdict) -> str:
             f"Q* is proved uniform within each state, to {verdict.tolerance:.1g}."
             f"{markov[verdict.markov]}"
         )
-    spread = f"Q* spreads by {_bounded(verdict.spread)} within a state."
+    spread = f"within one state, the worth of an action (Q*) varies by {_bounded(verdict.spread)}."
     if verdict.status == "undecided":
         return f"It is undecided whether it is Q-uniform: {spread}"
-    return f"It is not Q-uniform, and so not Markov: {spread}"
+    return f"It is not Q-uniform: {spread}"
 
 
 def _tested(verdict: SampledVerdict) -> str:
@@ -86,14 +87,15 @@ def _cost(verdict: Verdict) -> str | None:
     )
 
 
-def _answered(points: dict[str, str | None]) -> dict[str, str]:
+def _answered(points: Mapping[str, str | None]) -> dict[str, str]:
     return {question: reply for question, reply in points.items() if reply}
 
 
 @answer.register
 def _verdict(result: Verdict) -> Answer:
     worst = None
-    if result.status != "uniform" and math.isfinite(result.loss_bound or math.inf):
+    is_open = result.status == "undecided" or (result.witness and result.loss is None)
+    if is_open and math.isfinite(result.loss_bound or math.inf):
         worst = (
             f"However it explores, Q-learning ends within {number(result.q_error_bound)} of Q* "
             f"and loses at most {number(result.loss_bound)}."
@@ -149,7 +151,7 @@ def _solution(result: Solution) -> Answer:
     else:
         certainty = sampled_ending(result)
     points = {
-        STATE: verdict and judgement(verdict),
+        STATE: judgement(verdict) if verdict else None,
         COST: cost,
         MEMORY: sentences(memory, plain_return(result)),
         CERTAINTY: certainty,

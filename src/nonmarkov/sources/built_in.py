@@ -2,11 +2,31 @@
 
 import ast
 import inspect
-from typing import Any
+from typing import Any, NamedTuple
 
 from nonmarkov.errors import InputError, suggestion
 from nonmarkov.problems import BUILT_IN
+from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
+
+
+class Entry(NamedTuple):
+    name: str
+    summary: str
+    has_tables: bool
+    settings: dict[str, Any]
+    """With their defaults."""
+
+
+def catalogue() -> list[Entry]:
+    """Each problem is described by its own signature and the first line of its file."""
+    entries = []
+    for name, build in BUILT_IN.items():
+        signature = inspect.signature(build, eval_str=True)
+        summary = (inspect.getdoc(inspect.getmodule(build)) or "").partition("\n")[0]
+        settings = {key: each.default for key, each in signature.parameters.items()}
+        entries.append(Entry(name, summary, signature.return_annotation is Model, settings))
+    return entries
 
 
 def built_in(source: str, gamma: float | None) -> Process | None:
