@@ -7,12 +7,15 @@ from collections.abc import Iterator
 import typer
 
 from nonmarkov.api.origins import command_line
-from nonmarkov.cli import aggregating, commands, listing, reproducing, sweeping
+from nonmarkov.cli import aggregating, commands, listing, recording, reproducing, sweeping
 from nonmarkov.cli.common import app, inert
 from nonmarkov.errors import InputError
 
 # Importing a module registers its commands.
-__all__ = ["aggregating", "commands", "listing", "main", "reproducing", "sweeping"]
+__all__ = ["aggregating", "commands", "listing", "main", "recording", "reproducing", "sweeping"]
+
+_FIRST = ("solve", "check", "discover", "learn", "plan", "evaluate")
+app.registered_commands.sort(key=lambda command: command.name not in _FIRST)
 
 
 def main() -> None:

@@ -37,5 +37,6 @@ def list_problems(json: Json = False) -> None:
         return
     for name, summary, has_tables, settings in problems:
         defaults = ",".join(f"{key}={value}" for key, value in settings.items())
-        typer.echo(f"{name}:{defaults}  ({'tables' if has_tables else 'simulator'})\n    {summary}")
-    typer.echo("\nThe settings are optional: nonmarkov solve tiger, nonmarkov check t-maze:50")
+        kind = "with tables" if has_tables else "a simulator"
+        typer.echo(f"{name} ({kind})\n    {summary}\n    {defaults}")
+    typer.echo("\nTry: nonmarkov solve tiger, or with a setting: nonmarkov check t-maze:length=50")

@@ -63,7 +63,7 @@ def diagram_of(nodes: dict[int, tuple[str, str]], edges: list[tuple[int, int, st
     for node, texts in nodes.items():
         joined = [a if b == node else b for a, b, _ in edges if node in (a, b)]
         depth = max((boxes[other].row + 2 for other in joined if other in boxes), default=0)
-        height = _BOX_HEIGHT if texts[1] else _BOX_HEIGHT - _LINE_HEIGHT
+        height: float = _BOX_HEIGHT if texts[1] else _BOX_HEIGHT - _LINE_HEIGHT
         boxes[node] = _Place(depth, max(_width(*texts) + 2 * _PADDING, 60), height)
     labels = [text.replace(", ", ",\n").splitlines() for _, _, text in edges]
     routes = [_route(boxes[a], boxes[b], own) for (a, b, _), own in zip(edges, labels, strict=True)]

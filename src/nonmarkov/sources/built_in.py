@@ -2,12 +2,16 @@
 
 import ast
 import inspect
+import os
+import re
 from typing import Any, NamedTuple
 
 from nonmarkov.errors import InputError, suggestion
 from nonmarkov.problems import BUILT_IN
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
+
+_WITH_SETTINGS = re.compile(r"[\w-]+:([\w-]+=)?[\d.]+(,.*)?")
 
 
 class Entry(NamedTuple):
@@ -34,6 +38,8 @@ def built_in(source: str, gamma: float | None) -> Process | None:
     name, _, settings = source.partition(":")
     build = BUILT_IN.get(name.casefold().replace("_", "-"))
     if build is None:
+        if _WITH_SETTINGS.fullmatch(source) and not os.path.exists(source):
+            raise InputError(f"{name!r} is not a built-in problem. {suggestion(name, BUILT_IN)}")
         return None
     known = list(inspect.signature(build).parameters)
     chosen: dict[str, Any] = {}
