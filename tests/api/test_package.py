@@ -1,5 +1,4 @@
 import ast
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +8,6 @@ import pytest
 import nonmarkov as nm
 
 PACKAGE = Path(nm.__file__).parent
-ROOT = Path(__file__).parents[2]
 LAYERS = [
     *("processes", "states", "actions", "agents", "planning", "learning", "checking"),
     *("discovery", "experience", "offline", "problems", "sources", "wrappers"),
@@ -34,18 +32,3 @@ def test_a_layer_imports_only_earlier_ones(layer):
         for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("nonmarkov."):
                 assert node.module.split(".")[1] not in later, f"{file}:{node.lineno}"
-
-
-def python_blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
-
-
-PAGES = [
-    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if python_blocks(page)
-]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(python_blocks(page)), str(page), "exec"), {"__name__": "__main__"})

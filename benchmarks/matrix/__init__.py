@@ -1,0 +1,1 @@
+"""Every feature, on each kind of process, at three sizes."""
