@@ -1,7 +1,6 @@
 """Measures one row of the matrix, in a process of its own so that the peak memory is the row's."""
 
 import json
-import os
 import resource
 import subprocess
 import sys
@@ -13,6 +12,13 @@ from benchmarks.matrix.inputs import SIZES
 from benchmarks.measuring import cpu_seconds, require
 
 _WORTH_REPEATING = 0.5
+# A child's peak memory starts at its parent's, so a small process has to start each command.
+_WATCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print([used.ru_utime + used.ru_stime, used.ru_maxrss / 1024])
+"""
 
 
 def _seconds(work):
@@ -23,10 +29,7 @@ def _seconds(work):
 def _command(*arguments):
     """CPU seconds and peak megabytes."""
     command = [sys.executable, "-m", "nonmarkov", *map(str, arguments)]
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, child.returncode, usage = os.wait4(child.pid, 0)
-    require(child.returncode == 0, f"{command} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return json.loads(subprocess.check_output([sys.executable, "-c", _WATCHER, *command]))
 
 
 def measure(name, kind, folder):
