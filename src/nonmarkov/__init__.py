@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nonmarkov.agents.agent import Agent as Agent
     from nonmarkov.api.aggregating import aggregate as aggregate
     from nonmarkov.api.checking import check as check
+    from nonmarkov.api.conforming import conform as conform
     from nonmarkov.api.discovering import discover as discover
     from nonmarkov.api.inspecting import state_process as state_process
     from nonmarkov.api.learning import evaluate as evaluate
@@ -44,6 +45,7 @@ _HOMES = {
     "aggregate": "api.aggregating",
     "codes": "codes",
     "check": "api.checking",
+    "conform": "api.conforming",
     "discover": "api.discovering",
     "evaluate": "api.learning",
     "learn": "api.learning",
