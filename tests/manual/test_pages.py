@@ -33,6 +33,7 @@ def run_in_shell(commands):
 @pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.stem)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     names = {"__name__": "__main__"}
     for language, file, code in blocks(page):
         if file:
