@@ -3,7 +3,6 @@
 from typing import Any
 
 from nonmarkov.errors import InputError, whole_number
-from nonmarkov.processes.log import Log
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
 from nonmarkov.sources.load import load_within
@@ -27,8 +26,6 @@ def model_for(purpose: str, source: Any, gamma: float | None, steps: int | None 
 
 
 def map_for(process: Process, state: Any) -> BoundMap:
-    if isinstance(process, Log):
-        raise InputError("a Log can be sequentialized, but nothing can be learned from one")
     if isinstance(state, str) and names_python_object(state):
         state = python_object(state)
     return as_map(process.default_state if state is None else state).bind(process.interface)

@@ -18,6 +18,7 @@ from nonmarkov.learning.rules import (
     learnable,
     restart_chance,
 )
+from nonmarkov.processes.log import Log
 from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline
 from nonmarkov.sources.load import load_within
@@ -40,7 +41,8 @@ def check(
 ) -> Verdict:
     """Whether Q* is uniform within each state, and what it costs if not.
 
-    On a model the answer is proved. Otherwise it is a statistical test, from played episodes.
+    On a model the answer is proved. Otherwise it is a statistical test, from episodes that are
+    played or were logged.
 
     Args:
         process: A process, or any source that `load` takes.
@@ -49,7 +51,8 @@ def check(
             difference between rewards for an MDP, and 10⁻³ of it for a POMDP.
         level: The test's chance of a false alarm. A model needs no test, `steps` or `seed`.
         steps: A hard budget. Verifying an environment's tables takes 50,000 steps. Without
-            tables it is 300,000 by default: half to test, and half to measure a gain.
+            tables it is 300,000 by default: half to test, and half to measure a gain. Of a log,
+            all steps are used by default.
         seconds: A soft budget for searching, 30 by default.
         exploration: The behaviour whose limit is predicted: as for `learn`, or a fixed chance for
             each action, [state, action].
@@ -60,11 +63,15 @@ def check(
     tolerance = None if tolerance is None else positive("tolerance", tolerance)
     model = load_within(steps, process, gamma)
     if not isinstance(model, Model):
+        if exploration is not None or restart is not None:
+            raise InputError("exploration and restart set the limit to predict, which needs tables")
+        if isinstance(model, Log):
+            from nonmarkov.api.offline import check_log
+
+            return check_log(model, state, level, tolerance, seconds, steps, seed)
         from nonmarkov.api.stepping import given_map
         from nonmarkov.experience.checking import check_by_stepping
 
-        if exploration is not None or restart is not None:
-            raise InputError("exploration and restart set the limit to predict, which needs tables")
         given = given_map(model, state)
         return check_by_stepping(model, given, level, tolerance, Deadline(seconds), steps, seed)
     state_map = map_for(model, state)

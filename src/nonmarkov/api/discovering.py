@@ -8,6 +8,7 @@ from nonmarkov.api.arguments import step_budget
 from nonmarkov.api.origins import with_origin
 from nonmarkov.discovery.result import Discovery
 from nonmarkov.errors import InputError, Interrupted, whole_number
+from nonmarkov.processes.log import Log
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.opening import with_opening
 from nonmarkov.progress import Deadline
@@ -30,17 +31,22 @@ def discover(
     For an MDP it gives the coarsest map on which Q* is uniform, to within `tolerance`. For a
     POMDP it gives the smallest memory found whose value is within `tolerance` of the best, after
     searching until nothing is left to gain or for `seconds`, 30 by default.
-    Without tables it searches by playing, for at most `steps` steps, 10⁶ by default.
+    Without tables it searches by playing, for at most `steps` steps, 10⁶ by default. On a log it
+    searches the recorded episodes.
     """
     steps, seed = step_budget(steps), whole_number("seed", seed, least=0)
     model = load_within(steps, process, gamma)
     if not isinstance(model, Model):
+        if tolerance is not None:
+            raise InputError("tolerance needs tables; without them, maps are compared by value")
+        most = None if max_states is None else whole_number("max_states", max_states)
+        if isinstance(model, Log):
+            from nonmarkov.api.offline import discover_in_log
+
+            return discover_in_log(model, most, seconds, steps, seed)
         from nonmarkov.api.stepping import given_map
         from nonmarkov.experience.solving import discover_by_stepping
 
-        if tolerance is not None:
-            raise InputError("tolerance needs tables; without them, maps are compared by playing")
-        most = None if max_states is None else whole_number("max_states", max_states)
         given = given_map(model, None)
         return discover_by_stepping(model, given, most, Deadline(seconds), steps, seed)
     if model.is_mdp:

@@ -21,11 +21,14 @@ from nonmarkov.states.maps import BoundMap, OpenMap, OpenTracker, Tracker
 
 OPENING = -1
 """The action in an episode's first row."""
+UNSEEN = 3
+"""The status of a last row whose observation was not recorded, after a cut."""
 MOST_PAIRS = 4_000_000
 """Of states and actions. States past this limit, or the next, share one number."""
 MOST_STATES = 100_000
 MOST_CODE = 30_000
-_LONGEST_GROUP = 2_000
+_SHORTEST_GROUP, _LONGEST_GROUP = 25, 2_000
+_ENOUGH_EPISODES, _ENOUGH_GROUPS = 10, 100
 _FEATURES_A_PASS = 32
 
 
@@ -75,7 +78,10 @@ class Batch:
     @cached_property
     def groups(self) -> Ints:
         """Numbers the runs of steps that count as independent: episodes, or pieces of long ones."""
-        return np.cumsum(self.ages % _LONGEST_GROUP == 0)
+        length = _LONGEST_GROUP
+        if len(self.starts) < _ENOUGH_EPISODES:
+            length = min(max(len(self) // _ENOUGH_GROUPS, _SHORTEST_GROUP), length)
+        return np.cumsum(self.ages % length == 0)
 
     @cached_property
     def actions(self) -> Ints:
@@ -87,8 +93,13 @@ class Batch:
 
     @cached_property
     def goes_on(self) -> Bools:
-        """Whether a value follows the step. It does after a cut, but not after an end."""
-        return cast("Bools", self.rows.status[self.before + 1] != TERMINATED)
+        """Whether a known state follows the step. One does after a cut, but not after an end."""
+        return self.rows.status[self.before + 1] < TERMINATED
+
+    @cached_property
+    def is_blind(self) -> Bools:
+        """Whether the process went on after the step, to where the record does not say."""
+        return cast("Bools", self.rows.status[self.before + 1] == UNSEEN)
 
     def __len__(self) -> int:
         return len(self.before)
@@ -101,7 +112,33 @@ class Batch:
         if len(self) <= steps:
             return self
         kept = np.ceil(np.arange(len(self.starts) + 1) * (steps / len(self)))
-        return self.only(np.diff(kept) > 0)
+        sample = self.only(np.diff(kept) > 0)
+        return sample.first(steps) if sample.lengths.max() > steps / 2 else sample
+
+    def first(self, steps: int) -> "Batch":
+        """About this many steps from the beginning."""
+        return self if len(self) <= steps else self.part(self.split(steps)[0])
+
+    def split(self, steps: int) -> tuple[slice, slice]:
+        """The rows up to about this step, and the rest. Only a very long episode is divided."""
+        row = int(self.before[steps])
+        age = int(self.ages[steps])
+        if age <= steps / 4:
+            return slice(row - age), slice(row - age, None)
+        return slice(row + 1), slice(row, None)
+
+    def part(self, rows: slice) -> "Batch":
+        """If the rows begin within an episode, an episode opens there."""
+        taken = self.rows.take(rows)
+        if len(taken.actions) and taken.actions[0] != OPENING:
+            taken = taken._replace(actions=np.append(OPENING, taken.actions[1:]))
+        return Batch(self.interface, taken)
+
+    def without_blind_steps(self) -> "Batch":
+        if not (is_unseen := self.rows.status == UNSEEN).any():
+            return self
+        is_lone = (self.rows.actions == OPENING) & np.roll(is_unseen, -1)
+        return Batch(self.interface, self.rows.take(~(is_unseen | is_lone)))
 
     def returns(self, gamma: float) -> Floats:
         """Of each episode."""
@@ -154,7 +191,7 @@ def _replay(tracker: Tracker, rows: Rows, states: Ints) -> None:
         action, symbol, fields = rows.actions[row], rows.symbols[row], rows.fields[row : row + 1]
         if action == OPENING:
             states[row] = tracker.begin(0, symbol, fields)
-        elif rows.status[row] != TERMINATED:
+        elif rows.status[row] < TERMINATED:
             states[row] = tracker.advance(0, action, symbol, rows.rewards[row], fields)
 
 

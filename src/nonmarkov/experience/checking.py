@@ -41,7 +41,7 @@ def verdict_on(
     """The verdict, with no gain yet, and the features that the test convicted."""
     if tolerance is None:
         tolerance = _TOLERANCE * (float(np.abs(batch.rewards).max(initial=0)) or 1.0)
-    found = examine(batch, state_map, gamma, level, tolerance, deadline)
+    found = examine(batch.without_blind_steps(), state_map, gamma, level, tolerance, deadline)
     guilty = [suspect for suspect in found.suspects if suspect.p_value < level]
     notes = []
     if not np.ptp(batch.rewards):

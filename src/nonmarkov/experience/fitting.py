@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from nonmarkov.agents.agent import Agent
-from nonmarkov.arrays import Floats, Ints, Sparse
+from nonmarkov.arrays import Bools, Floats, Ints, Sparse
 from nonmarkov.compiling import kernel_with
 from nonmarkov.experience.batch import Batch
 from nonmarkov.states.maps import BoundMap
@@ -53,10 +53,11 @@ class Replay:
 
     @cached_property
     def transitions(self) -> Sparse:
-        """[pair, state]: the share of the pair's steps that went on to the state."""
+        """[pair, state]: the share of the pair's steps that went on to the state, if known."""
         goes_on = self.batch.goes_on
         pairs = self.pairs[goes_on]
-        entries = (1 / self.visits[pairs], (pairs, self.reached[goes_on]))
+        blind = np.bincount(self.pairs[self.batch.is_blind], minlength=len(self.visits))
+        entries = (1 / (self.visits - blind)[pairs], (pairs, self.reached[goes_on]))
         return sparse.csr_array(entries, shape=(len(self.visits), self.shape[0]))
 
     def means(self, values: Floats) -> Floats:
@@ -65,12 +66,14 @@ class Replay:
         means = np.where(self.visits > 0, totals / np.maximum(self.visits, 1), -np.inf)
         return means.reshape(self.shape)
 
-    def q(self, gamma: float) -> Floats:
+    def q(self, gamma: float, allowed: Bools | None = None) -> Floats:
+        """With `allowed`, [state, action], the values of going on with those actions alone."""
         rewards = self.means(self.batch.rewards)
         if gamma == 0 or not len(self.batch):
             return rewards
         moves, q = self.transitions, rewards.copy()
-        tried = np.flatnonzero(self.visits)
+        tried = np.flatnonzero(self.visits if allowed is None else self.visits * allowed.ravel())
+        values = np.zeros(len(q))
         _iterate(
             (moves.indptr.astype(np.int64), moves.indices.astype(np.int64), moves.data),
             tried,
@@ -78,14 +81,20 @@ class Replay:
             min(gamma, LARGEST_GAMMA),
             _PRECISION * np.abs(self.batch.rewards).max(),
             _MOST_WORK // (moves.nnz + 4 * len(tried)) + 1,
-            np.zeros(len(q)),
+            values,
             q,
         )
-        return q
+        if allowed is None:
+            return q
+        ahead: Floats = (moves @ values).reshape(q.shape)
+        return rewards + min(gamma, LARGEST_GAMMA) * ahead
 
     def targets(self, q: Floats, gamma: float) -> Floats:
         """For each step, its reward and the discounted value of the state that it reached."""
-        ahead = state_values(q)[self.reached] * self.batch.goes_on
+        values, is_blind = state_values(q), self.batch.is_blind
+        ahead = values[self.reached] * self.batch.goes_on
+        if is_blind.any():
+            ahead[is_blind] = (self.transitions @ values)[self.pairs[is_blind]]
         return self.batch.rewards + min(gamma, LARGEST_GAMMA) * ahead
 
     def agent(self, q: Floats) -> Agent:

@@ -68,6 +68,12 @@ def score(codes: Ints, which: Ints, cells: Ints, residuals: Floats, groups: Ints
     return Scores(explained, np.where(variance > 0, chances, 1.0))
 
 
+def score_cells(cells: Ints, residuals: Floats, groups: Ints) -> tuple[float, float]:
+    """The share that the cells themselves explain, and the chance of that."""
+    found = score(np.zeros((1, len(cells)), np.int16), np.arange(1), cells, residuals, groups)
+    return float(found.explained[0]), float(found.chances[0])
+
+
 @kernel_with(_nrt=False)
 def _score(
     codes: Ints,

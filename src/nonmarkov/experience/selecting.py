@@ -1,6 +1,7 @@
 """Picks features that predict a target: adds the best, or a pair, and drops what is then idle."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,6 +47,12 @@ class Selector:
         self._plain = len(plain)
         self._codes = batch.codes(self.names)
         self._columns: dict[str, Ints] = dict(zip(self.names, self._codes, strict=True))
+
+    def unhurried(self) -> "Selector":
+        """The same, with no deadline."""
+        other = copy(self)
+        other._deadline = Deadline(1e9)
+        return other
 
     def column(self, feature: str) -> Ints:
         """Any part of a spec will do, though it have several fields."""

@@ -46,6 +46,7 @@ class Examination:
     """Those that bear on the next reward come first."""
     detectable: float
     """The least gap that would be found with the chance `POWER`. See `SampledVerdict`."""
+    whole: Batch
     second: Replay
     targets: Floats
     """For each step of the second half: its reward and the value that followed."""
@@ -63,14 +64,13 @@ def examine(
     tolerance: float,
     deadline: Deadline,
 ) -> Examination:
-    """Differences in the error of up to `tolerance` do not count."""
+    """Differences in the error of up to `tolerance` do not count. No step may be blind."""
     whole = Replay.of(batch, state_map)
-    middle = batch.starts[np.searchsorted(np.cumsum(batch.lengths), len(batch) / 2, "right")]
-    first, second = (_part(whole, rows) for rows in (slice(middle), slice(middle, None)))
+    first, second = (_part(whole, rows) for rows in batch.split(len(batch) // 2))
     q, split = second.q(gamma), len(first.batch)
     targets = second.targets(q, gamma)
     if not split:
-        return Examination([], math.inf, second, targets)
+        return Examination([], math.inf, batch, second, targets)
     errors, early_q = centred(targets, second.pairs), first.q(gamma)
     early = centred(first.targets(early_q, gamma), first.pairs)
     chosen = _choose(first, early_q, gamma, deadline)
@@ -83,12 +83,12 @@ def examine(
         guesses = expected[cells[split:]]
         chance = _chance(second, q, gamma, errors, centred(guesses, second.pairs), tolerance)
         suspects.append(Suspect(features, min(chance * len(chosen), 1.0), cells[split:], guesses))
-    return Examination(suspects, _detectable(second, errors, level, tolerance), second, targets)
+    detectable = _detectable(second, errors, level, tolerance)
+    return Examination(suspects, detectable, batch, second, targets)
 
 
 def _part(whole: Replay, rows: slice) -> Replay:
-    batch = Batch(whole.batch.interface, whole.batch.rows.take(rows))
-    return Replay(batch, whole.state_map, whole.states[rows])
+    return Replay(whole.batch.part(rows), whole.state_map, whole.states[rows])
 
 
 def _choose(first: Replay, q: Floats, gamma: float, deadline: Deadline) -> list[Features]:

@@ -11,6 +11,8 @@ from nonmarkov.experience.testing import Examination, Suspect
 from nonmarkov.processes.sampler import UNOBSERVED
 from nonmarkov.processes.spaces import Finite
 
+_LONGEST_TIMELINE = 2_000
+
 
 def witness_for(found: Examination, suspect: Suspect) -> Witness | None:
     """The first half of the data picks the two groups of histories, and the second values them."""
@@ -32,7 +34,8 @@ def witness_for(found: Examination, suspect: Suspect) -> Witness | None:
     values, intervals, shown = zip(*sorted(sides), strict=True)
     state, action = int(replay.left[shown[0]]), int(replay.batch.actions[shown[0]])
     actions = state_map.interface.actions
-    low, high = (_timeline(replay.batch, step) for step in shown)
+    skipped = len(found.whole) - len(replay.batch)
+    low, high = (_timeline(found.whole, skipped + step) for step in shown)
     return Witness(
         state_map.label(state),
         state_map.name(state),
@@ -45,9 +48,10 @@ def witness_for(found: Examination, suspect: Suspect) -> Witness | None:
 
 
 def _timeline(batch: Batch, step: int) -> Timeline:
-    """All that came before the step."""
+    """What came before the step: all of it, unless that is very long."""
     seen, done = batch.interface.observations, batch.interface.actions
-    rows = batch.rows.take(slice(batch.starts[batch.episodes[step]], batch.before[step] + 1))
+    row, age = int(batch.before[step]), int(batch.ages[step])
+    rows = batch.rows.take(slice(row - min(age, _LONGEST_TIMELINE), row + 1))
     observations: list[Any] = []
     names = []
     for symbol, fields in zip(rows.symbols.tolist(), rows.fields.tolist(), strict=True):
@@ -61,6 +65,8 @@ def _timeline(batch: Batch, step: int) -> Timeline:
     actions = rows.actions[1:].tolist()
     rewards = rows.rewards[1:].tolist() if batch.interface.shows_rewards else []
     words = [f"start in {names[0]}" if names[0] else "start"]
+    if age > _LONGEST_TIMELINE:
+        words = [f"after {age - _LONGEST_TIMELINE:,} steps, see {names[0]}"]
     for at, action in enumerate(actions):
         paid = f", get {rewards[at]:g}" if rewards and rewards[at] else ""
         words.append(f"do {done.name(action)}, see {names[at + 1]}{paid}")

@@ -1,0 +1,167 @@
+"""Finds a memory in a batch, with the proposals that the search by playing uses.
+
+Where that search races agents, this one fits each map on one half of the batch and values it on
+the other, both ways round. A larger map takes over only by clearly earning more.
+"""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from nonmarkov.experience.candidates import grid
+from nonmarkov.experience.machines import automaton_for
+from nonmarkov.experience.proposing import for_returns, for_rewards, for_values, joined
+from nonmarkov.experience.selecting import Features, spec_of
+from nonmarkov.offline.cautious import Fit, fit
+from nonmarkov.offline.context import observed
+from nonmarkov.offline.estimates import Estimate
+from nonmarkov.offline.study import Study
+from nonmarkov.offline.trial import Trial
+from nonmarkov.offline.valuing import Valuer
+from nonmarkov.progress import Deadline
+from nonmarkov.random_bits import stream
+from nonmarkov.states import Spec
+from nonmarkov.states.maps import BoundMap
+
+log = logging.getLogger("nonmarkov")
+
+_CLEAR, _AS_GOOD = 1.5, -0.75
+"""In standard errors."""
+_DEPTH = 2
+_COARSE_CELLS = 30
+_FEW_FEATURES = 3
+_FEWEST_STEPS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    state_map: BoundMap
+    features: Features | None
+    """None if the map is no spec."""
+    gamma: float
+    """The discount that its table is fitted with."""
+    states: int
+    estimate: Estimate
+
+    def lead(self, other: "Candidate") -> float:
+        """In standard errors, with what the data cannot show counted against each."""
+        ours, theirs = self.estimate, other.estimate
+        if np.isinf(ours.below) or np.isinf(theirs.below):
+            return -np.inf if np.isinf(ours.below) else np.inf
+        gap = (ours.value - ours.below) - (theirs.value - theirs.below)
+        floor = 1e-3 * max(abs(ours.value), abs(theirs.value)) + 1e-300
+        return gap / max((ours - theirs).error, floor)
+
+
+class Search:
+    """`best` is the best candidate so far at all times."""
+
+    def __init__(self, study: Study, start: BoundMap, max_states: int | None) -> None:
+        self._study, self._most = study, max_states or 2**62
+        self._batch = batch = study.selector.batch
+        self._valuer = Valuer(batch, study.context)
+        gamma, sight = study.log.gamma, study.sight
+        rows = batch.split(len(batch) // 2)
+        self._halves = [batch.part(each) for each in rows]
+        middle = len(self._halves[0])
+        self._trials = [
+            Trial(batch, slice(middle, None), gamma),
+            Trial(batch, slice(middle), gamma),
+        ]
+        self._tried: dict[tuple[frozenset[str], float], Candidate] = {}
+        parts = start.source.parts if isinstance(start.source, Spec) else None
+        self._seen = observed(batch)
+        self.best = self._judge(start, self._seen if parts == ("obs",) else parts, sight)
+        if self.best.states > self._most:
+            self.best = self._candidate((), sight)
+        self.winners = [self.best]
+
+    def run(self) -> bool:
+        """Whether it tried all that it had to try."""
+        if len(self._batch) < _FEWEST_STEPS:
+            return True
+        deadline = self._study.deadline
+        for features in self._proposals():
+            if deadline.passed:
+                return False
+            self._consider(features)
+        self._simplify(deadline)
+        return not deadline.passed
+
+    def fitted(self, candidate: Candidate) -> Fit:
+        return self._study.fit(candidate.state_map, candidate.gamma)
+
+    def _consider(self, features: Features) -> None:
+        challenger, *others = (self._candidate(features, gamma) for gamma in self._study.sights)
+        for other in others:
+            challenger = other if other.lead(challenger) > _CLEAR else challenger
+        needed = _CLEAR if challenger.states >= self.best.states else 0.0
+        if challenger.states <= self._most and challenger.lead(self.best) > needed:
+            self._crown(challenger)
+
+    def _simplify(self, deadline: Deadline) -> None:
+        """Drops each feature that the agent does as well without."""
+        peak = self.best
+        for feature in reversed(peak.features or ()):
+            if deadline.passed:
+                return
+            rest = tuple(other for other in self.best.features or () if other != feature)
+            smaller = self._candidate(rest, peak.gamma)
+            if min(smaller.lead(peak), smaller.lead(self.best)) > _AS_GOOD:
+                self._crown(smaller)
+            else:
+                self.winners.append(smaller)
+
+    def _crown(self, winner: Candidate) -> None:
+        self.best = winner
+        self.winners.append(winner)
+
+    def _candidate(self, features: Features, gamma: float) -> Candidate:
+        if (key := (frozenset(features), gamma)) not in self._tried:
+            state_map = spec_of(features).bind(self._batch.interface)
+            self._tried[key] = self._judge(state_map, features, gamma)
+        return self._tried[key]
+
+    def _judge(self, state_map: BoundMap, features: Features | None, gamma: float) -> Candidate:
+        one, other = (
+            self._valuer.agent(fit(half, state_map, gamma).agent, trial, _DEPTH).estimate
+            for half, trial in zip(self._halves, self._trials, strict=True)
+        )
+        mean = Estimate(
+            (one.value + other.value) / 2,
+            np.append(one.influence, other.influence) / 2,
+            (one.variance + other.variance) / 4,
+            (one.below + other.below) / 2,
+        )
+        states = self._study.episodes.learning.states(state_map)[0].size
+        log.debug(
+            "Tried %s at %g: %d states, %.4g ± %.2g, less %.2g",
+            *(state_map, gamma, states, mean.value, mean.error, mean.below),
+        )
+        return Candidate(state_map, features, gamma, states, mean)
+
+    def _proposals(self) -> Iterator[Features]:
+        study, batch, seen = self._study, self._batch, self._seen
+        selector, deadline = study.selector, study.deadline
+        is_finite = batch.interface.observations.is_finite
+        yield seen
+        if not is_finite:
+            yield grid(batch, cells=_COARSE_CELLS)
+        found = list(for_rewards(selector, seen))
+        # The best predictor may have more states than the data can fill, so its beginnings race.
+        for features in found:
+            yield from (features[:count] for count in range(1, len(features) + 1))
+        is_explained = any(selector.explains(each, batch.rewards) for each in found)
+        if not (is_explained and len(found[0]) <= _FEW_FEATURES):
+            random = stream(np.random.SeedSequence(study.seed), 0)
+            if machine := automaton_for(batch, random, deadline, {}):
+                yield (machine,)
+                yield (*seen, machine)
+        start = self.best.features or ()
+        yield from for_values(selector, joined(seen, start) if is_finite else start, study.sight)
+        if not is_explained:
+            yield from for_returns(batch, seen, study.log.gamma, deadline)
+        if study.context.habits:  # Where nothing better is supported, the agent can imitate.
+            yield joined(self.best.features or (), study.context.habits)
