@@ -17,6 +17,7 @@ _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True) | dict.fromk
 _SPACES = " '\u2019\u00a0\u202f"
 _OTHER_MARK = {".": ",", ",": "."}
 _FEWEST_MEASUREMENTS = 20
+_CODE = "^0[0-9]|^[0-9]{19,}$"
 
 
 def _pattern(mark: str) -> str:
@@ -39,41 +40,43 @@ def _parsed(text: pl.Series, mark: str) -> pl.Series:
     return whole if whole.null_count() == text.null_count() else plain.cast(pl.Float64)
 
 
-def tidied(sheet: Sheet, decimal: str | None, usual: str | None, ids: list[str]) -> Sheet:
+def tidied(sheet: Sheet, decimal: str | None, points_are_usual: bool, ids: list[str]) -> Sheet:
     """Trims typed text, and reads each column as numbers if there is one way to.
 
-    `decimal` is the mark that the user named. `usual` settles 1.234 where nothing else does.
-    Columns of `ids`, and those with leading zeros, stay as they are written.
+    `decimal` is the mark that the user named. Without it, other columns may settle what 1.234
+    means. Columns of `ids`, and those with leading zeros, stay as they are written.
     """
     texts = [_trimmed(column) for column in sheet.frame if column.dtype == pl.String]
-    marks = {
-        text.name: [mark for mark in decimal or ".," if _all_fit(text, mark)]
-        for text in texts
-        if text.name not in ids
-    }
+    marks = {text.name: marks_that_fit(text, decimal) for text in texts if text.name not in ids}
     shown = {found[0] for found in marks.values() if len(found) == 1}
-    agreed = next(iter(shown)) if len(shown) == 1 else None
     columns = []
     for text in texts:
         found = marks.get(text.name, [])
         if len(found) == 2:
-            is_plain = not text.str.contains("[.,]").any()
-            is_usual = usual and not text.str.contains(_OTHER_MARK[usual], literal=True).any()
-            mark = "." if is_plain else usual if is_usual else agreed
-            found = [mark] if mark else []
-        is_code = found and text.str.contains("^0[0-9]|^[0-9]{19,}$").any()
-        columns.append(_parsed(text, found[0]) if found and not is_code else restored(text))
+            found = _likely_marks(text, shown, points_are_usual)
+        is_number = len(found) == 1 and not text.str.contains(_CODE).any()
+        columns.append(_parsed(text, found[0]) if is_number else restored(text))
     remarks = sheet.remarks + ("decimal commas",) * ("," in shown)
     return replace(sheet, frame=sheet.frame.with_columns(columns), remarks=remarks)
+
+
+def marks_that_fit(text: pl.Series, decimal: str | None = None) -> list[str]:
+    """The decimal marks with which every cell is a number."""
+    parts = (text.head(SAMPLED_ROWS), text)
+    return [mark for mark in decimal or ".," if all(_fits(part, mark).all() for part in parts)]
+
+
+def _likely_marks(text: pl.Series, shown: set[str], points_are_usual: bool) -> list[str]:
+    if not text.str.contains("[.,]").any():
+        return ["."]
+    if points_are_usual and not text.str.contains(",", literal=True).any():
+        return list(shown | {"."})
+    return list(shown)
 
 
 def _trimmed(text: pl.Series) -> pl.Series:
     text = text.str.strip_chars()
     return text.replace("", None) if (text == "").any() else text
-
-
-def _all_fit(text: pl.Series, mark: str) -> bool:
-    return _fits(text.head(SAMPLED_ROWS), mark).all() and _fits(text, mark).all()
 
 
 def missing(column: pl.Series) -> pl.Series:
@@ -125,10 +128,12 @@ def holds_numbers(column: pl.Series) -> bool:
     distinct = _trimmed(column.unique()).drop_nulls()
     is_number = _is_number(distinct)
     numbers, words = distinct.filter(is_number), distinct.filter(~is_number)
-    if numbers.is_empty() or numbers.str.contains("^0[0-9]|^[0-9]{19,}$").any():
+    if numbers.is_empty() or numbers.str.contains(_CODE).any():
         return False
     are_many = len(numbers) >= max(_FEWEST_MEASUREMENTS, 4 * len(words))
-    return are_many or words.str.contains(_NOT_RECORDED).all()
+    are_misspelt = numbers.str.contains("[.,]").any() and words.str.contains(r"\d").any()
+    are_missing = words.str.contains(rf"{_NOT_RECORDED}|^[+-]?(inf|infinity|∞)$").all()
+    return are_many or are_misspelt or are_missing
 
 
 def as_flags(sheet: Sheet, column: pl.Series) -> Bools:

@@ -8,14 +8,18 @@ from typing import Any
 import polars as pl
 
 from nonmarkov.errors import InputError
-from nonmarkov.sources.logs.cells import SAMPLED_ROWS, tidied
+from nonmarkov.sources.logs.cells import SAMPLED_ROWS, marks_that_fit, tidied
 from nonmarkov.sources.logs.options import LogOptions
-from nonmarkov.sources.logs.sheet import Sheet, folded, header_names, header_score, require_size
+from nonmarkov.sources.logs.sheet import (
+    HEADER_WITHIN,
+    Sheet,
+    header_names,
+    header_score,
+    id_columns,
+    require_bytes,
+    require_size,
+)
 from nonmarkov.table_files import restored
-
-MOST_BYTES = 16 * 2**30
-HEADER_WITHIN = 50
-"""Rows that may stand above the header."""
 
 _SEPARATORS = {",": "", ";": "semicolons", "\t": "", "|": "bars"}
 _LONGEST_LINE = 2**22
@@ -25,16 +29,15 @@ _DECIMAL = r"^-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 
 def read_delimited(path: Path, options: LogOptions) -> Sheet:
     name = str(path)
-    if (size := path.stat().st_size) > MOST_BYTES:
-        raise InputError(f"{name} has {size >> 30} GB; the limit is {MOST_BYTES >> 30} GB")
+    require_bytes(path)
     try:
         separator, above, cells, ending = _header(path, options)
         names = header_names(name, restored(pl.Series(cells, dtype=pl.String)))
-        ids = [each for each in names if folded(each) in map(folded, options.names("episode"))]
-        usual = None if separator == ";" or options.decimal == "," else "."
-        layout = {"separator": separator, "skip_lines": above + 1, "eol_char": ending}
+        ids = id_columns(names, options)
+        has_points = separator != ";" and options.decimal != ","
+        layout = {"separator": separator, "skip_lines": above, "eol_char": ending}
         try:
-            frame = _body(path, names, layout, ids, has_points=usual == ".")
+            frame = _body(path, names, layout, ids, has_points)
         except pl.exceptions.PolarsError:
             _find_broken_row(path, separator, above, len(names))
             raise
@@ -43,7 +46,7 @@ def read_delimited(path: Path, options: LogOptions) -> Sheet:
     require_size(name, *frame.shape)
     remarks = filter(None, [_SEPARATORS[separator], above and f"the header in row {above + 1}"])
     sheet = Sheet(frame, name, above + 2, remarks=tuple(map(str, remarks)))
-    return tidied(sheet, options.decimal, usual, ids)
+    return tidied(sheet, options.decimal, has_points, ids)
 
 
 def _header(path: Path, options: LogOptions) -> tuple[str, int, list[str], str]:
@@ -52,7 +55,6 @@ def _header(path: Path, options: LogOptions) -> tuple[str, int, list[str], str]:
         lines = list(islice(iter(lambda: file.readline(_LONGEST_LINE), ""), HEADER_WITHIN + 1))
     if not any(line.strip() for line in lines):
         raise InputError(f"{path} is empty")
-    wanted = [name for role in ("episode", "action", "reward") for name in options.names(role)]
     try:
         readings = [
             (separator, above, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
@@ -61,7 +63,7 @@ def _header(path: Path, options: LogOptions) -> tuple[str, int, list[str], str]:
         ]
     except csv.Error as error:
         raise InputError(f"{path} does not start as a table does: {error}") from None
-    separator, above, cells = max(readings, key=lambda each: header_score(each[2], wanted))
+    separator, above, cells = max(readings, key=lambda each: header_score(each[2], options))
     if lines[above].count('"') % 2:
         raise InputError(f"{path}, row {above + 1}: a name has a line break, or an open quote")
     return separator, above, cells, "\r" if lines[above].endswith("\r") else "\n"
@@ -75,16 +77,17 @@ def _body(
     def read(schema: dict[str, Any], rows: int | None = None) -> pl.DataFrame:
         return pl.read_csv(
             path.absolute(),
-            has_header=False,
-            schema=schema,
+            new_columns=names,
+            infer_schema=False,
+            schema_overrides=list(schema.values()),
             n_rows=rows,
             glob=False,
-            raise_if_empty=False,
             **layout,
         )
 
     as_text = dict.fromkeys(names, pl.String)
     sample = read(as_text, SAMPLED_ROWS)
+    has_points &= not any(marks_that_fit(each.str.strip_chars()) == [","] for each in sample)
     try:
         return read(
             {each.name: _kind(each, has_points and each.name not in ids) for each in sample}

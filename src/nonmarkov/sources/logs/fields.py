@@ -104,6 +104,9 @@ def _listed(sheet: Sheet, values: pl.Series, takes_nearest: bool = False) -> Cod
         )
     distinct = distinct if is_declared else distinct.sort()
     if is_text(values):
+        plain = distinct.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()
+        if not is_declared and plain.n_unique() < len(plain):  # They look the same to their user.
+            return _listed(sheet, values.replace(distinct, plain), takes_nearest)
         places = values.cast(pl.Enum(distinct)).to_physical()
     else:
         places = pl.Series(np.searchsorted(distinct.to_numpy(), values.fill_null(0).to_numpy()))

@@ -1,5 +1,6 @@
 """Turns a file or a data frame into a `Sheet`."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,12 +8,18 @@ from typing import Any
 
 import polars as pl
 
-from nonmarkov.errors import InputError, suggestion
+from nonmarkov.errors import InputError
 from nonmarkov.sources.logs import DELIMITED, EXCEL, PARQUET
 from nonmarkov.sources.logs.cells import tidied
-from nonmarkov.sources.logs.delimited import HEADER_WITHIN, read_delimited
+from nonmarkov.sources.logs.delimited import read_delimited
+from nonmarkov.sources.logs.excel import read_excel
 from nonmarkov.sources.logs.options import LogOptions
-from nonmarkov.sources.logs.sheet import Sheet, folded, header_names, header_score, require_size
+from nonmarkov.sources.logs.sheet import (
+    Sheet,
+    header_names,
+    require_bytes,
+    require_size,
+)
 
 FRAME = "the data frame"
 
@@ -25,7 +32,7 @@ def read_file(path: Path, options: LogOptions) -> Sheet:
         if suffix in DELIMITED:
             sheet = read_delimited(path, options)
         elif suffix in EXCEL:
-            sheet = _excel(path, options)
+            sheet = read_excel(path, options)
         else:
             sheet = _typed(_records(path), str(path), 1, options)
     except OSError as error:
@@ -47,16 +54,39 @@ def read_frame(source: Any, options: LogOptions) -> Sheet:
 def _typed(frame: pl.DataFrame, name: str, first_row: int, options: LogOptions) -> Sheet:
     require_size(name, *frame.shape)
     sheet = Sheet(frame, name, first_row)
-    return tidied(sheet, options.decimal, None, []) if options.decimal else sheet
+    return tidied(sheet, options.decimal, False, []) if options.decimal else sheet
 
 
 def _records(path: Path) -> pl.DataFrame:
     if path.suffix.casefold() not in PARQUET:
-        with path.open("rb") as file:
-            return pl.read_ndjson(file, infer_schema_length=None)
+        return _json_lines(path)
     scan = pl.scan_parquet(path.absolute(), glob=False)
     require_size(str(path), scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
     return scan.collect()
+
+
+def _json_lines(path: Path) -> pl.DataFrame:
+    require_bytes(path)
+    with path.open("rb") as file:
+        try:
+            return pl.read_ndjson(file, infer_schema_length=None)
+        except pl.exceptions.PolarsError:
+            file.seek(0)
+            for row, line in enumerate(file, 1):  # Polars does not say which line is at fault.
+                if line.strip() and (fault := _json_fault(line)):
+                    raise InputError(f"{path}, row {row}: {fault}") from None
+            raise
+
+
+def _json_fault(line: bytes) -> str | None:
+    def refuse(word: str) -> None:
+        raise ValueError(f"{word} is not allowed in JSON")
+
+    try:
+        is_object = isinstance(json.loads(line, parse_constant=refuse), dict)
+    except (ValueError, RecursionError) as error:
+        return f"this is not JSON ({getattr(error, 'msg', error)})"
+    return None if is_object else "each line must be one JSON object"
 
 
 def _from_pandas(source: Any) -> pl.DataFrame:
@@ -79,52 +109,15 @@ def _series(name: str, column: Any) -> pl.Series:
     return series
 
 
-def _excel(path: Path, options: LogOptions) -> Sheet:
-    import fastexcel
-
-    wanted = [name for role in ("episode", "action", "reward") for name in options.names(role)]
-    try:
-        book = fastexcel.read_excel(path)
-        if options.sheet not in (None, *book.sheet_names):
-            hint = suggestion(options.sheet, book.sheet_names)
-            raise InputError(f"{path} has no sheet {options.sheet!r}. {hint}")
-
-        def cells(title: str, rows: int | None = None) -> pl.DataFrame:
-            read = book.load_sheet(
-                title, header_row=None, skip_rows=0, n_rows=rows, dtypes="string"
-            )
-            return pl.DataFrame(read)
-
-        scores = {
-            title: [header_score(row, wanted) for row in cells(title, HEADER_WITHIN + 1).rows()]
-            for title in ([options.sheet] if options.sheet else book.sheet_names)
-        }
-        if not (found := {title: max(rows)[0] for title, rows in scores.items() if rows}):
-            raise InputError(f"{path} is empty")
-        title, *others = [title for title in found if found[title] == max(found.values())]
-        if others and found[title]:
-            raise InputError(
-                f"{path} has a log on both {title!r} and {others[0]!r}; choose one with sheet="
-            )
-        frame = cells(title)
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"cannot read {path}: {str(error).splitlines()[0]}") from None
-    above = scores[title].index(max(scores[title]))
-    names = header_names(str(path), frame.row(above))
-    frame = frame.slice(above + 1).rename(dict(zip(frame.columns, names, strict=True)))
-    remarks = (f"the sheet {title!r}",) * (len(book.sheet_names) > 1)
-    ids = [each for each in names if folded(each) in map(folded, options.names("episode"))]
-    return tidied(Sheet(frame, str(path), above + 2, remarks=remarks), options.decimal, ".", ids)
-
-
 def flattened(sheet: Sheet, names: list[str]) -> Sheet:
     """With a column for each element of those columns that hold lists or records."""
-    if not any(sheet.frame.schema[name].is_nested() for name in names):
+    nested = {column.name for column in sheet.frame if column.dtype.is_nested()} & set(names)
+    if not nested:
         return sheet
     columns = [
         leaf
         for each in sheet.frame
-        for leaf in (_leaves(sheet, each) if each.name in names else [each])
+        for leaf in (_leaves(sheet, each) if each.name in nested else [each])
     ]
     header_names(sheet.name, [column.name for column in columns])
     return replace(sheet, frame=pl.DataFrame(columns))

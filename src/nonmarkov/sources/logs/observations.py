@@ -19,6 +19,7 @@ from nonmarkov.sources.logs.sheet import Sheet, folded
 
 ROOTS = ("obs", "observation", "observations")
 _END_FLAG = re.compile(r"(is )?(done|terminal|termination|truncation|timeout|last|end)s?")
+_FEWEST_OPENINGS = 3
 _NEXT = re.compile(r"next ?(.+)|(.+?) ?next")
 _DATE = r"^[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{2,4}([ T][0-9].*)?$"
 
@@ -55,7 +56,7 @@ def sights_of(sheet: Sheet, roles: Roles, steps: Steps, were_named: bool) -> Sig
             parts = [values.to_frame(), later.alias(name).to_frame()]
             values = pl.concat(parts, how="vertical_relaxed").to_series()
             closing_rows = height + np.arange(len(lasts))
-        columns[name] = observed(sheet, values, root_of(name).casefold() in ROOTS)
+        columns[name] = observed(sheet, values, root_of(name).casefold() in (*ROOTS, "state"))
     if not columns:
         nothing = np.zeros((len(steps.terminated), 1), dtype=np.int64)
         return Sights(Range(1), nothing, nothing[: len(lasts)], columns, left_out)
@@ -140,8 +141,9 @@ def _filled(sheet: Sheet, values: pl.Series, steps: Steps) -> pl.Series:
         values, is_empty[rows] = values.gather(sources), False
     firsts = steps.row(np.append(0, lasts[:-1] + 1))
     is_listable = not values.dtype.is_float() or values.n_unique() <= FEW_VALUES
-    if is_empty[firsts].all() and is_listable:
+    is_no_accident = len(firsts) >= _FEWEST_OPENINGS or root_of(values.name) in ROOTS
+    if is_empty[firsts].all() and is_listable and is_no_accident:
         is_empty[firsts] = False
-    advice = "Fill it in, with a label such as 'unknown' if need be, or ignore= the column"
+    advice = "Fill it in, or leave the column out with ignore="
     sheet.refuse(values, is_empty, f"{EMPTY}, or not recorded. {advice}")
     return values

@@ -4,6 +4,7 @@ Episodes are sorted by their ids, so where there is a step column the order of t
 difference. Without one, each episode's rows keep the order that they have.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,12 +48,11 @@ def order_of(sheet: Sheet, roles: Roles, options: LogOptions) -> Order:
     is_tied = ~order.is_last[:-1]
     for column in times[:-1]:
         is_tied &= column[1:] == column[:-1]
-    strides = np.diff(times[-1])
-    _refuse_repeats(sheet, roles, order, is_tied & (strides == 0))
-    is_gap = is_tied & (strides != 1)
-    is_counted = not sheet.frame[roles.step[-1]].dtype.is_temporal() and times[-1].dtype.kind != "M"
-    if is_counted and options.gaps != "join" and is_gap.any():
-        _cut_at_gaps(sheet, roles.step[-1], options, order, strides, is_tied)
+    later, earlier = times[-1][1:], times[-1][:-1]
+    _refuse_repeats(sheet, roles, order, is_tied & (later == earlier))
+    is_date = sheet.frame[roles.step[-1]].dtype.is_temporal() or later.dtype.kind == "M"
+    if not is_date and options.gaps != "join":
+        _cut_at_gaps(sheet, roles.step[-1], options, order, later - earlier, is_tied)
     return order
 
 
@@ -61,7 +61,7 @@ def _episodes(sheet: Sheet, names: list[str]) -> Any:
     if not names:
         return np.zeros(sheet.frame.height, dtype=np.int8)
     ids = sheet.frame.select(names)
-    if len(names) == 1 and ids.dtypes[0].is_numeric() and ids.dtypes[0].is_integer():
+    if len(names) == 1 and ids.dtypes[0].is_integer():
         return ids.to_series().to_numpy()
     runs = ids.select(pl.struct(pl.all()).rle_id() if len(names) > 1 else pl.first().rle_id())
     run = runs.to_series().to_numpy()
@@ -96,13 +96,29 @@ def _sorted(episodes: Any, times: list[Any]) -> Order:
     for key in (episodes, *times):
         falls = falls or bool((is_tied & (key[1:] < key[:-1])).any())
         is_tied &= key[1:] == key[:-1]
-    rows = None
-    if falls:
-        keys = pl.DataFrame({str(at): key for at, key in enumerate((episodes, *times))})
-        places = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series()
-        rows = places.to_numpy().astype(np.int64)
-        episodes = episodes[rows]
+    rows = _sorting([episodes, *times]) if falls else None
+    episodes = episodes if rows is None else episodes[rows]
     return Order(rows, np.append(episodes[1:] != episodes[:-1], True))
+
+
+def _sorting(keys: list[Any]) -> Ints:
+    """A stable sort. Where a row's keys and its number fit in one integer, that is far quicker."""
+    count = len(keys[0])
+    if all(key.dtype.kind == "i" or key.dtype == np.uint32 for key in keys):
+        ranges = [range(int(key.min()), int(key.max()) + 1) for key in keys]
+        if count * math.prod(each.stop - each.start for each in ranges) < 2**63:
+            packed = np.zeros(count, dtype=np.int64)
+            for key, values in zip(keys, ranges, strict=True):
+                packed *= len(values)
+                packed += key
+                packed -= values.start
+            packed *= count
+            packed += np.arange(count, dtype=np.uint32)
+            packed.sort()
+            return np.remainder(packed, count, out=packed)
+    table = pl.DataFrame({str(at): key for at, key in enumerate(keys)})
+    places = table.select(pl.arg_sort_by(table.columns, maintain_order=True)).to_series()
+    return places.to_numpy().astype(np.int64)
 
 
 def _require_one_order(sheet: Sheet, roles: Roles, one: Order, other: Order) -> None:

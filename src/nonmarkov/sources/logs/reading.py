@@ -83,7 +83,7 @@ def log_of(
         notes=(*notes, *[OPEN_ENDS_NOTE] * (not roles.terminated)),
         seen=sights.seen,
         taken=taken,
-        rewards=np.array(rewards.fill_null(0).to_numpy()[steps.rows], dtype=np.float64),
+        rewards=np.require(rewards.fill_null(0).to_numpy()[steps.rows], np.float64, "CW"),
         terminated=steps.terminated,
         truncated=steps.truncated,
         last_seen=sights.last_seen,

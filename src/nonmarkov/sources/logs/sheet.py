@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,14 @@ import polars as pl
 
 from nonmarkov.arrays import Ints
 from nonmarkov.errors import InputError
+from nonmarkov.sources.logs.options import LogOptions
 
 MOST_ROWS = 200_000_000
 MOST_COLUMNS = 10_000
 MOST_CELLS = 2_000_000_000
+MOST_BYTES = 16 * 2**30
+HEADER_WITHIN = 50
+"""Rows that may stand above the header."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,13 @@ def require_size(name: str, rows: int, columns: int) -> None:
             raise InputError(f"{name} has {size:,} {what}; the limit is {most:,}")
 
 
+def require_bytes(path: Path) -> None:
+    if not (size := path.stat().st_size):
+        raise InputError(f"{path} is empty")
+    if size > MOST_BYTES:
+        raise InputError(f"{path} has {size / 2**30:.1f} GB; the limit is {MOST_BYTES >> 30} GB")
+
+
 def header_names(name: str, cells: Iterable[Any]) -> list[str]:
     """Names that differ. A column without one is called as pandas calls it."""
     texts = ["" if cell is None else str(cell).strip() for cell in cells]
@@ -74,8 +86,23 @@ def header_names(name: str, cells: Iterable[Any]) -> list[str]:
     return names
 
 
-def header_score(cells: Sequence[Any], wanted: Sequence[str]) -> tuple[int, int]:
+def header_score(cells: Sequence[Any], options: LogOptions) -> tuple[int, int]:
     """The header is the first row of highest score: most wanted names, then most cells."""
-    names = [folded(str(cell)).partition("[")[0] for cell in cells if cell and str(cell).strip()]
-    found = {folded(name).partition("[")[0] for name in wanted}.intersection(names)
+    names = [_stem(str(cell)) for cell in cells if cell and str(cell).strip()]
+    found = _asked(options, "episode", "action", "reward").intersection(names)
     return len(found) * (len(names) > 1), len(names)
+
+
+def id_columns(names: Sequence[str], options: LogOptions) -> list[str]:
+    """Episodes 1.1 and 1.10 differ, so these are not read as decimals."""
+    asked = _asked(options, "episode")
+    return [name for name in names if _stem(name) in asked]
+
+
+def _asked(options: LogOptions, *roles: str) -> set[str]:
+    names = [name for role in roles for name in options.names(role)]
+    return {_stem(part) for name in names for part in (name, *name.split(","))}
+
+
+def _stem(name: str) -> str:
+    return folded(name).partition("[")[0]

@@ -1,0 +1,27 @@
+import json
+from pathlib import Path
+
+import nonmarkov as nm
+from nonmarkov.cli import recording  # noqa: F401 (registers the command)
+from nonmarkov.cli.sources import open_source
+
+
+def test_record_writes_a_log_and_keeps_an_existing_file(run):
+    code, out, _ = run("record", "tiger", "log.csv", "--steps", "30", "--length", "10", "--json")
+    assert (code, json.loads(out)) == (0, {"path": "log.csv", "steps": 30, "episodes": 3})
+    code, _, err = run("record", "tiger", "log.csv")
+    assert code == 2
+    assert "exists already" in err
+    assert nm.load("log.csv").n_steps == 30
+
+
+def test_commands_take_the_options_of_a_log(run):
+    Path("log.csv").write_text("a,b,c,choice,pay\n1,2,3,x,1\n")
+    code, _, err = run("check", "log.csv", "--action", "choise")
+    assert code == 2
+    assert "Did you mean 'choice'" in err
+    code, _, err = run("check", "tiger", "--ignore", "a")
+    assert code == 2
+    assert "ignore does not apply" in err
+    log = open_source(None, "log.csv", action=["choice"], reward="pay", ignore=["a,c"])
+    assert log.observations.keys == ("b",)
