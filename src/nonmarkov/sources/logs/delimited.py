@@ -122,3 +122,10 @@ def _find_broken_row(path: Path, separator: str, above: int, width: int) -> None
                 row += 1
         except csv.Error as error:
             raise InputError(f"{path}, row {row}: a quote is out of place ({error})") from None
+        file.seek(0)
+        for row, line in enumerate(file, 1):
+            if row > above and line.count('"') % 2:
+                raise InputError(
+                    f"{path}, row {row}: a quote is out of place. A cell that holds one needs "
+                    "quotes around it, and its own doubled."
+                )

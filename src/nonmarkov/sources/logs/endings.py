@@ -83,7 +83,8 @@ def _require_cells(
     is_step[order.row(np.flatnonzero(closes))] = False
     shifted = ". The rewards seem to be a row late: each belongs beside the action that earned it"
     unpaid = rewards.is_null().to_numpy()
-    is_late = unpaid[order.row(np.flatnonzero(np.roll(order.is_last, 1)))].all()
+    firsts = order.row(np.flatnonzero(np.roll(order.is_last, 1)))
+    is_late = (len(firsts) > 1 or closes.any()) and unpaid[firsts].all() and not unpaid.all()
     sheet.refuse(rewards, unpaid & is_step & is_late, EMPTY + shifted)
     for column in (*actions, rewards):
         sheet.refuse(column, column.is_null().to_numpy() & is_step, EMPTY + ", or not recorded")

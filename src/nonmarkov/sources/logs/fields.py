@@ -17,6 +17,7 @@ FEW_VALUES = 100
 """Up to so many values, a column of whole numbers is never taken for a measurement."""
 
 _ROWS_FOR_EACH_VALUE = 10
+_MISSING_WORDS = ["NA", "#N/A", "<NA>", "NaN", "nan", "NULL"]
 _WIDEST_RANGE = 1_000_000
 _LARGEST_EXACT = 2**53
 
@@ -38,6 +39,14 @@ def values_of(sheet: Sheet, column: pl.Series) -> pl.Series:
     if numbers.dtype.is_integer() and _size(numbers) >= _LARGEST_EXACT:
         return numbers.cast(pl.String)
     return numbers
+
+
+def actions_of(sheet: Sheet, column: pl.Series) -> pl.Series:
+    """What R, pandas and spreadsheets write for a missing cell is no action to recommend."""
+    values = values_of(sheet, column)
+    if values.dtype == pl.String and values.is_in(_MISSING_WORDS).any():
+        return values.replace(_MISSING_WORDS, None)
+    return values
 
 
 def _size(numbers: pl.Series) -> float:

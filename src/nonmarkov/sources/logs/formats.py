@@ -18,6 +18,7 @@ from nonmarkov.sources.logs.sheet import (
     Sheet,
     header_names,
     require_bytes,
+    require_plain_names,
     require_size,
 )
 
@@ -53,6 +54,7 @@ def read_frame(source: Any, options: LogOptions) -> Sheet:
 
 def _typed(frame: pl.DataFrame, name: str, first_row: int, options: LogOptions) -> Sheet:
     require_size(name, *frame.shape)
+    require_plain_names(name, frame.columns)
     sheet = Sheet(frame, name, first_row)
     return tidied(sheet, options.decimal, False, []) if options.decimal else sheet
 

@@ -18,7 +18,7 @@ from nonmarkov.processes.spaces import Finite
 from nonmarkov.sources.logs import SUFFIXES, is_from
 from nonmarkov.sources.logs.cells import as_numbers
 from nonmarkov.sources.logs.endings import steps_of
-from nonmarkov.sources.logs.fields import Coded, acted, values_of
+from nonmarkov.sources.logs.fields import Coded, acted, actions_of
 from nonmarkov.sources.logs.formats import Rereading, flattened, read_file, read_frame, stamp_of
 from nonmarkov.sources.logs.observations import Sights, sights_of, stacked
 from nonmarkov.sources.logs.options import LogOptions
@@ -58,13 +58,15 @@ def _from_file(path: Path, options: LogOptions) -> Log:
 def log_of(
     sheet: Sheet, options: LogOptions, name: str, read_table: Callable[[], pl.DataFrame]
 ) -> Log:
+    if not sheet.frame.width:
+        raise InputError(f"{sheet.name} is empty")
     roles = roles_of(sheet.name, sheet.frame.columns, options)
     if sheet.frame.is_empty():
         raise InputError(f"{sheet.name} has a header and no rows")
     if (flat := flattened(sheet, roles.observe + roles.action)) is not sheet:
         sheet, roles = flat, roles_of(sheet.name, flat.frame.columns, options)
     order = order_of(sheet, roles, options)
-    actions = [values_of(sheet, sheet.frame[column]) for column in roles.action]
+    actions = [actions_of(sheet, sheet.frame[column]) for column in roles.action]
     rewards = as_numbers(sheet, sheet.frame[roles.reward[0]])
     steps = steps_of(sheet, roles, order, actions, rewards)
     sights = sights_of(sheet, roles, steps, were_named=options.observe is not None)
@@ -98,7 +100,7 @@ def _summary(
     left_out = [repr(name) for name in roles.ignore]
     left_out += [f"{name!r} ({reason})" for name, reason in sights.left_out.items()]
     parts = [
-        f"Read {steps:,} steps in {episodes:,} episode{'s' * (episodes != 1)}"
+        f"Read {_counted(steps, 'step')} in {_counted(episodes, 'episode')}"
         + (f" by {_some(map(repr, roles.episode))}" if roles.episode else "")
         + f", in the order of {_some(map(repr, roles.step)) or 'the rows'}",
         f"seen: {_described(sights.columns) or 'nothing'}",
@@ -112,11 +114,15 @@ def _summary(
 
 def _described(columns: dict[str, Coded]) -> str:
     return _some(
-        f"{name!r} ({coded.field.count:,} value{'s' * (coded.field.count != 1)})"
+        f"{name!r} ({_counted(coded.field.count, 'value')})"
         if isinstance(coded.field, Finite)
         else f"{name!r} (continuous)"
         for name, coded in columns.items()
     )
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def _some(names: Iterable[str]) -> str:

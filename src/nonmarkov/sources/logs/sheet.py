@@ -45,7 +45,7 @@ class Sheet:
         if (flags := pl.Series(faulty)).any():
             index, others = flags.arg_true()[0], int(flags.sum()) - 1
             more = f" ({others:,} more like it)" if others else ""
-            cause = cause.replace("{}", f"{column[index]!r:.80}", 1)
+            cause = cause.replace("{}", f"{column.slice(index, 1).to_list()[0]!r:.80}", 1)
             raise self.fault(index, column.name, cause + more)
 
     def without_empty_rows(self) -> "Sheet":
@@ -79,11 +79,20 @@ def header_names(name: str, cells: Iterable[Any]) -> list[str]:
     texts = ["" if cell is None else str(cell).strip() for cell in cells]
     names = [text or f"Unnamed: {place}" for place, text in enumerate(texts)]
     require_size(name, 0, len(names))
+    require_plain_names(name, names)
     for repeated, times in Counter(names).items():
         if times > 1:
             first, second = [at + 1 for at, each in enumerate(names) if each == repeated][:2]
             raise InputError(f"{name}: columns {first} and {second} are both named {repeated!r}")
     return names
+
+
+def require_plain_names(name: str, columns: Iterable[str]) -> None:
+    for column in columns:
+        if re.fullmatch(r"\*|\^.*\$", column):
+            raise InputError(
+                f"{name}: rename the column {column!r}, which Polars reads as a pattern"
+            )
 
 
 def header_score(cells: Sequence[Any], options: LogOptions) -> tuple[int, int]:
