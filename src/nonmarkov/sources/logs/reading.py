@@ -85,7 +85,7 @@ def log_of(
         notes=(*notes, *[OPEN_ENDS_NOTE] * (not roles.terminated)),
         seen=sights.seen,
         taken=taken,
-        rewards=np.require(rewards.fill_null(0).to_numpy()[steps.rows], np.float64, "CW"),
+        rewards=np.require(rewards.fill_null(0).to_numpy()[steps.rows], np.float64, ["C", "W"]),
         terminated=steps.terminated,
         truncated=steps.truncated,
         last_seen=sights.last_seen,
