@@ -10,6 +10,7 @@ import polars as pl
 from nonmarkov.agents.agent import Agent
 from nonmarkov.agents.evaluation import _require_same_spaces
 from nonmarkov.agents.logged_play import Plan, played
+from nonmarkov.agents.translating import translated
 from nonmarkov.api.arguments import map_for, step_budget
 from nonmarkov.arrays import Floats
 from nonmarkov.errors import InputError, fraction, whole_number
@@ -92,6 +93,7 @@ def _policy(process: Process, agent: Any, state: Any) -> tuple[Any, BoundMap | N
             raise InputError("state numbers the rows of a table of chances, and none was given")
         if not isinstance(agent, Agent):
             return agent, None
+        agent = translated(agent, process)
         _require_same_spaces(process, agent)
         return agent, agent.state
     bound = map_for(process, "obs" if state is None else state)

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from nonmarkov.errors import InputError, suggestion
-from nonmarkov.processes.spaces import Finite, Group
+from nonmarkov.processes.spaces import Finite, Group, Space
 
 MISSING_NAME = "(none)"
 
@@ -69,6 +69,9 @@ class Listed(Finite):
     def value(self, index: int) -> Any:
         return self.values[index]
 
+    def fits(self, other: Space) -> bool:
+        return self.names == getattr(other, "names", None)
+
 
 @dataclass(frozen=True)
 class Columns(Group):
@@ -88,6 +91,12 @@ class Columns(Group):
         return (
             self.parts[0].assemble(numbers) if len(self.parts) == 1 else super().assemble(numbers)
         )
+
+    def fits(self, other: Space) -> bool:
+        """Kernels read a lone `Finite` from another place than the fields of a group."""
+        pairs = zip(self.fields, other.fields, strict=False)
+        is_alike = not isinstance(other, Finite) and super().fits(other)
+        return is_alike and all(own.fits(given) for own, given in pairs)
 
     def name(self, index: int) -> str:
         names = []
