@@ -244,6 +244,11 @@ def test_specs_and_agents_use_the_columns_names_and_labels():
         agent.reset(("lwo", 4))
 
 
+def test_the_search_may_compare_labels_by_position():
+    agent = agent_for(nm.load(table(obs=list("abcab"))), "obs == 2", [1])
+    assert [agent.reset(seen) for seen in "abc"] == [0, 0, 1]
+
+
 def test_one_column_is_a_plain_value_and_none_is_nothing():
     agent = agent_for(nm.load(table(obs=None, age=[30, 31, 32, 30, 31])), "age", [32])
     assert [agent.reset(seen) for seen in (31, 32, {"age": 32}, 95)] == [0, 1, 1, 1]

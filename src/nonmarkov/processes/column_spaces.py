@@ -56,15 +56,24 @@ class Listed(Finite):
         return len(self._numbers) < self.count
 
     def index(self, value: Any) -> int:
+        """As with any named values, a whole number that is not one of them is a position."""
+        if type(value) is int and 0 <= value < self.count and self._place(value) is None:
+            return value
+        return int(self.flatten(value)[0])
+
+    def flatten(self, value: Any) -> list[Any]:
+        if (place := self._place(value)) is not None:
+            return [place]
+        if self.takes_nearest and (known := self._numbers) and _is_finite(value):
+            above = min(bisect_left(known, value), len(known) - 1)
+            return [min(max(above - 1, 0), above, key=lambda at: abs(known[at] - value))]
+        raise InputError(f"{value!r} is not in the log. {suggestion(value, self.names or ())}")
+
+    def _place(self, value: Any) -> int | None:
         try:
             return self._by_value[value]
         except (KeyError, TypeError):
-            if str(value) in self._by_name:
-                return self._by_name[str(value)]
-        if self.takes_nearest and (known := self._numbers) and _is_finite(value):
-            above = min(bisect_left(known, value), len(known) - 1)
-            return min(max(above - 1, 0), above, key=lambda at: abs(known[at] - value))
-        raise InputError(f"{value!r} is not in the log. {suggestion(value, self.names or ())}")
+            return self._by_name.get(str(value))
 
     def value(self, index: int) -> Any:
         return self.values[index]
