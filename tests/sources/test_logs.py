@@ -223,6 +223,7 @@ def test_kinds_of_observation():
     assert isinstance(weight, Interval)
     assert "'ticket' (ids or free text), 'number' (row numbers), 'day' (dates)" in log.notes[0]
     assert log.observations.flatten(frame.row(5, named=True)) == log.seen[5].tolist()
+    assert log.observations.assemble(iter(log.seen[5]))["code"] == frame["code"][5]
     assert nm.load(frame, observe="ticket").observations.size == rows
 
 

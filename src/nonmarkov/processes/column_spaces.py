@@ -76,7 +76,7 @@ class Listed(Finite):
             return self._by_name.get(str(value))
 
     def value(self, index: int) -> Any:
-        return self.values[index]
+        return self.values[int(index)]
 
     def fits(self, other: Space) -> bool:
         return self.names == getattr(other, "names", None)
