@@ -2,7 +2,6 @@ import json
 from pathlib import Path
 
 import nonmarkov as nm
-from nonmarkov.cli import recording  # noqa: F401 (registers the command)
 from nonmarkov.cli.sources import open_source
 
 

@@ -6,8 +6,6 @@ import typer
 
 from nonmarkov.sources.logs.options import LogOptions
 
-LOG_PANEL = "Options for a log"
-
 Source = Annotated[
     str,
     typer.Argument(
@@ -23,7 +21,7 @@ NoTables = Annotated[
 
 
 def _for_logs(meaning: str, value: str = "COLUMNS") -> Any:
-    return typer.Option(help=f"Log: {meaning}", metavar=value, rich_help_panel=LOG_PANEL)
+    return typer.Option(help=f"Log: {meaning}", metavar=value)
 
 
 def open_source(
