@@ -14,7 +14,7 @@ from nonmarkov.errors import InputError
 from nonmarkov.experience.batch import OPENING, Batch, Rows
 from nonmarkov.experience.selecting import MOST_FEATURES, Features, Selector
 from nonmarkov.processes.choice import mask_parts
-from nonmarkov.processes.python_sampler import observation_reader
+from nonmarkov.processes.converting import observation_reader
 from nonmarkov.processes.sampler import GOES_ON, TERMINATED, TRUNCATED, UNOBSERVED
 from nonmarkov.processes.sampling import INSPECTING, seeds_for
 from nonmarkov.processes.simulator import Simulator

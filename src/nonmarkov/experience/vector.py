@@ -17,8 +17,9 @@ from nonmarkov.compiling import kernel_with
 from nonmarkov.errors import InputError
 from nonmarkov.experience.batch import Rows
 from nonmarkov.experience.recording import ACTION, ENDED, ROW, STEPS, Player, respond
+from nonmarkov.processes.converting import observation_reader
 from nonmarkov.processes.environment import VectorEnvironment
-from nonmarkov.processes.python_sampler import allowed_actions, observation_reader
+from nonmarkov.processes.python_sampler import allowed_actions
 from nonmarkov.processes.sampler import GOES_ON, TERMINATED, TRUNCATED
 from nonmarkov.states.maps import Tracker
 

@@ -1,7 +1,6 @@
 """Lets kernels step a simulator that runs as Python, and checks all that it returns."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +10,9 @@ from nonmarkov.calling import call_python, python_handle
 from nonmarkov.compiling import struct
 from nonmarkov.errors import InputError
 from nonmarkov.processes.choice import Spelling, mask_parts
+from nonmarkov.processes.converting import observation_reader, value_maker
 from nonmarkov.processes.sampler import (
     GOES_ON,
-    MOST_SYMBOLS,
     TERMINATED,
     TRUNCATED,
     UNOBSERVED,
@@ -21,26 +20,10 @@ from nonmarkov.processes.sampler import (
     masks_of,
 )
 from nonmarkov.processes.simulator import Simulator
-from nonmarkov.processes.spaces import Finite, Space
+from nonmarkov.processes.spaces import Space
 
 _RESET = -1
 _SYMBOL, _REWARD, _STATUS, _HAS_MASK = range(4)
-
-
-def observation_reader(space: Space, fields: Floats) -> Callable[[Any], int]:
-    """A function from an observation to its symbol. It copies the observation into `fields`."""
-    if isinstance(space, Finite):
-        return space.index
-    sizes = space.sizes if space.is_finite and space.size <= MOST_SYMBOLS else ()
-
-    def read(observation: Any) -> int:
-        fields[:] = numbers = space.flatten(observation)
-        symbol = 0
-        for size, number in zip(sizes, numbers, strict=False):
-            symbol = symbol * size + number
-        return symbol
-
-    return read
 
 
 def allowed_actions(actions: Space, mask: Any) -> Bools:
@@ -90,6 +73,7 @@ def python_sampler(
     listed = 1 if spelling else actions.size
     fields = np.zeros((1, len(simulator.observations.fields)))
     read = observation_reader(simulator.observations, fields[0])
+    value_of = actions.value if spelling else value_maker(actions)
     outcome, allowed = np.zeros(4), np.ones(listed, dtype=np.bool_)
     shared: Any = outcome.data  # assigns several times faster than the array
     steps = 0
@@ -102,7 +86,7 @@ def python_sampler(
         if action == _RESET:
             (observation, info), status = session.reset(), GOES_ON
         else:
-            taken = spelling.action() if spelling else actions.value(action)
+            taken = spelling.action() if spelling else value_of(action)
             observation, reward, terminated, truncated, info = session.step(taken)
             steps += 1
             status = TERMINATED if terminated else TRUNCATED if truncated else GOES_ON

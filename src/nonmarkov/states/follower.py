@@ -7,7 +7,7 @@ import numpy as np
 from nonmarkov.arrays import Floats
 from nonmarkov.compiling import kernel
 from nonmarkov.errors import InputError
-from nonmarkov.processes.python_sampler import observation_reader
+from nonmarkov.processes.converting import observation_reader
 from nonmarkov.processes.sampler import UNOBSERVED
 from nonmarkov.states.maps import BoundMap, OpenMap, Tracker
 
