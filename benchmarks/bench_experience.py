@@ -68,6 +68,8 @@ def other_tasks():
     yield "Reward 60 steps late", tasks.Safe()
     yield "Four errands on a grid", tasks.errands(4, 20, 12, 24)
     yield "T-maze of length 50", tasks.t_maze(50)
+    yield "T-maze of length 50, in 60 steps", tasks.HurriedMaze(50)
+    yield "Reward machine: 8 states, random signals", tasks.SignalMachine(10)
     for seed, (nodes, labels, paying) in enumerate(MACHINES, 10):
         name = f"Reward machine: {nodes} states, {labels} labels"
         yield name, tasks.RewardMachine(seed, nodes, labels, paying=paying)

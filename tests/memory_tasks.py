@@ -291,3 +291,45 @@ def machine_quiz(seed, nodes=8, symbols=3):
         rng.integers(2, size=nodes),
     )
     return Quiz(lambda seen: colours[reduce(lambda at, to: moves[at][to], seen, 0)], symbols, 2)
+
+
+class SignalMachine(Task):
+    """Shows random signals. The signal and the action taken on it move a random machine."""
+
+    observation_space, action_space = spaces.Discrete(3), spaces.Discrete(2)
+
+    def __init__(self, seed, nodes=8, length=30):
+        rng, self.length = np.random.default_rng(seed), length
+        self.moves = rng.integers(nodes, size=(nodes, 3, 2))
+        self.pays = rng.normal(size=(nodes, 3, 2))
+        values = np.zeros(nodes)
+        for _ in range(length):
+            values = (self.pays + values[self.moves]).max(axis=2).mean(axis=1)
+        self.best = values[0]
+
+    def script(self):
+        node, reward = 0, 0.0
+        for _ in range(self.length):
+            signal = self.roll(3)
+            edge = node, signal, (yield signal, reward)
+            node, reward = self.moves[edge], self.pays[edge]
+        return reward
+
+
+class HurriedMaze(Task):
+    """A T-maze that pays only at its end, with few steps to spare: forward, left and right."""
+
+    observation_space, action_space = spaces.MultiDiscrete([3, 2, 4]), spaces.Discrete(3)
+
+    def __init__(self, length):
+        self.length = length
+
+    def script(self):
+        side = sign = 1 + self.roll(2)
+        place = 0
+        for _ in range(self.length + 10):
+            action = yield np.array([sign, place == self.length, self.roll(4)]), 0.0
+            if place == self.length and action:
+                return 1.0 if action == side else -1.0
+            place, sign = min(place + (action == 0), self.length), 0
+        return 0.0

@@ -56,8 +56,36 @@ def test_each_copy_has_its_own_memory(mode):
     envs = SyncVectorEnv([lambda: tasks.echo(2, length=10)] * 4, autoreset_mode=mode)
     result = nm.solve(envs, steps=30_000)
     assert (str(result.agent.state), result.episode_return) == ("lag(obs, 2)", pytest.approx(1))
-    with pytest.raises(nm.InputError, match="vector environment"):
-        nm.learn(envs)
+    learned = nm.learn(envs, "lag(obs, 2)", 5_000, gamma=0.5).agent
+    assert nm.evaluate(envs, learned, 20).episode_return == pytest.approx(1)
+    with pytest.raises(nm.InputError, match="vector environment"):  # One copy would skip this.
+        nm.learn(gymnasium.wrappers.vector.TransformReward(envs, np.negative))
+
+
+class Breaking(gymnasium.Wrapper):
+    def __init__(self, env, at, fault):
+        super().__init__(env)
+        self.left, self.fault = at, fault
+
+    def step(self, action):
+        self.left -= 1
+        seen, reward, *rest = self.env.step(action)
+        return *(self.fault(seen, reward) if self.left == 0 else (seen, reward)), *rest
+
+
+@pytest.mark.parametrize(
+    ("fault", "complaint"),
+    [
+        (lambda seen, reward: (seen, np.nan), "20,000 steps: the reward nan"),
+        (lambda seen, reward: (7, reward), "20,000 steps: the observation 7"),
+        (lambda seen, reward: 1 / 0, "20,000 steps: playing it raised ZeroDivisionError"),
+    ],
+)
+def test_a_late_fault_is_named_and_keeps_the_best_agent(fault, complaint):
+    env = tasks.echo(1, noise=0.3)
+    with pytest.raises(nm.InputError, match=complaint) as caught:
+        nm.solve(Breaking(env, 20_000, fault), steps=40_000)
+    assert nm.evaluate(env, caught.value.result.agent, 100).episode_return > 0.9
 
 
 class Steady(gymnasium.Env):

@@ -38,6 +38,7 @@ def played(env, agent, episodes=30):
         (tasks.echo(2, length=8, delayed=True), {"lag(obs, 2)"}),
         (tasks.Cluttered(), {"last(obs['colour'], where=obs['bell'] == 1)"}),
         (tasks.t_maze(20), {"obs", "first(obs)"}),
+        (tasks.Quiz(lambda seen: seen.count(1) % 5, 3, 5), {"count(obs == 1) % 5"}),
         (tasks.Safe(20), {"obs"}),
         (tasks.Warehouse(newest=False), None),
     ],
@@ -57,6 +58,26 @@ def test_a_reward_machine_gets_an_automaton_that_can_be_pasted_back(tmp_path):
     assert played(env, nm.learn(env, str(found.state), 50_000, gamma=0.9).agent) >= 0.9 * env.best
     found.agent.save(tmp_path / "agent.npz")
     assert played(env, nm.Agent.load(tmp_path / "agent.npz")) == found.episode_return
+
+
+def test_an_automaton_reads_what_was_acted_on_and_has_no_spare_node():
+    env = tasks.SignalMachine(1, nodes=5)
+    found = nm.discover(env, steps=100_000)
+    assert found.states <= 5 * 3
+    assert played(env, found.agent, 500) == pytest.approx(env.best, abs=1)
+
+
+def test_it_heads_for_rewards_that_it_cannot_explain():
+    env = tasks.HurriedMaze(25)
+    assert played(env, nm.discover(env, steps=300_000).agent) == 1
+
+
+def test_it_stops_early_when_even_the_best_step_costs():
+    env = gymnasium.wrappers.TransformReward(tasks.echo(3), lambda reward: reward - 1)
+    result = nm.solve(env)
+    assert result.converged
+    assert result.episode_return == pytest.approx(1 - 30)
+    assert result.steps < 50_000
 
 
 def test_taxi_gets_no_memory_and_heeds_its_masks():

@@ -4,13 +4,14 @@ The cost is that of the rewards, given the mean for each node and context, plus 
 means and of each edge that is not a loop. No result is claimed to be the best there is.
 """
 
-from itertools import permutations
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.compiling import kernel_with
+from nonmarkov.experience.scoring import centred
 from nonmarkov.random_bits import SPAN, below, draw
 
 NODES = 16
@@ -29,6 +30,7 @@ class Traces(NamedTuple):
     contexts: Ints
     rewards: Floats  # with a mean square of 1
     cells: Floats  # [context * NODES + node, 2], for counts and sums
+    weight: float  # how many of the rewards were in doubt
 
 
 def loops(letters: int) -> Ints:
@@ -57,7 +59,7 @@ def cost(traces: Traces, table: Ints, is_met: Ints) -> float:
     for source in range(NODES):
         for letter in range(table.shape[1]):
             total += _EDGE_COST * (is_met[source] and table[source, letter] != source)
-    return float(total + steps / 2 * np.log(max(1 - explained / steps, 0) + NOISE_FLOOR))
+    return float(total + traces.weight / 2 * np.log(max(1 - explained / steps, 0) + NOISE_FLOOR))
 
 
 @kernel_with(_nrt=False)
@@ -105,6 +107,14 @@ def _mutate(table: Ints, is_met: Ints, random: Ints) -> None:
             for each in range(letters):
                 to = table[source, each]
                 table[source, each] = node if to == 0 else 0 if to == node else to
+    elif kind == 7 and spare < NODES:  # The start is left for good, and one first move differs.
+        for each in range(letters):
+            table[spare, each] = table[0, each]
+        for source in range(NODES):
+            for each in range(letters):
+                if table[source, each] == 0:
+                    table[source, each] = spare
+        table[0, letter] = other or spare
     else:
         table[node, letter] = other
 
@@ -139,17 +149,57 @@ def anneal(
     return _anneal(traces, tables, marks, random, heat, moves), tables[0]
 
 
+def unexplained(traces: Traces, table: Ints) -> float:
+    """The share of the rewards' variance that the nodes and contexts leave."""
+    cells = traces.contexts * NODES + _nodes(traces, table)[1:]
+    return float(np.mean(centred(traces.rewards, cells) ** 2))
+
+
+def _nodes(traces: Traces, table: Ints) -> Ints:
+    """At the start, and after each letter."""
+    nodes = np.zeros(len(traces.letters) + 1, np.int64)
+    _follow(traces, table, nodes)
+    return nodes
+
+
+@kernel_with(_nrt=False)
+def _follow(traces: Traces, table: Ints, nodes: Ints) -> None:
+    for step in range(len(traces.letters)):
+        nodes[step + 1] = table[nodes[step] * traces.keeps[step], traces.letters[step]]
+
+
 def merged(traces: Traces, table: Ints) -> Ints:
-    """Lets one node take another's place, for as long as that lowers the cost."""
+    """Merges two nodes, alone or with all that follow from them, while that lowers the cost."""
     is_met = np.zeros(NODES, dtype=np.int64)
     while True:
         present = cost(traces, table, is_met)
-        pairs = permutations(np.flatnonzero(is_met).astype(table.dtype), 2)
-        options = [np.where(table == node, other, table) for node, other in pairs if node]
+        edges = _nodes(traces, table)[:-1] * traces.keeps * table.shape[1] + traces.letters
+        uses = np.bincount(edges, minlength=table.size).reshape(table.shape)
+        options = []
+        for one, other in combinations(np.flatnonzero(is_met).tolist(), 2):
+            options += [_folded(table, uses, one, other), np.where(table == other, one, table)]
+            options += [np.where(table == one, other, table)] if one else []
         costs = [cost(traces, option, is_met) for option in options]
         if min(costs, default=present) >= present:
             return table
         table = options[int(np.argmin(costs))]
+
+
+def _folded(table: Ints, uses: Ints, one: int, other: int) -> Ints:
+    """Makes two nodes one, and so the ends of their edges. An unused edge binds nothing."""
+    table, uses, owners = table.copy(), uses.copy(), np.arange(NODES, dtype=table.dtype)
+    pending = [(one, other)]
+    while pending:
+        kept, gone = sorted(owners[node] for node in pending.pop())
+        if kept != gone:
+            owners[owners == gone] = kept
+            shared = (uses[kept] > 0) & (uses[gone] > 0)
+            pending += set(zip(*table[[kept, gone]][:, shared].tolist(), strict=True))
+            table[kept] = np.where(uses[gone] > uses[kept], table[gone], table[kept])
+            uses[kept] += uses[gone]
+    folded: Ints = owners[table]
+    folded[:, -1] = np.arange(NODES)
+    return folded
 
 
 def trimmed(traces: Traces, table: Ints) -> list[list[int]]:

@@ -15,6 +15,7 @@ from nonmarkov.processes.spaces import Array, Finite, Group, Space
 
 LONGEST_LAG = 256
 _SHORT_LAG = 8
+_LONGEST_PERIOD = 12
 _MOST_VALUES = 32
 """A field with more values than this is not compared with each."""
 _DEEPEST_PILE = 1024
@@ -86,6 +87,12 @@ def grid(batch: Batch, changes: bool = False, cells: int = _GRID_CELLS) -> tuple
     sources = finite_sources(batch.interface.observations, "obs")
     sources += [source for text, samples in measures for source in binned(text, samples, count)]
     return tuple(source.text for source in sources)
+
+
+def last_outcome(batch: Batch) -> tuple[str, ...]:
+    """The last action, and whether it paid well: enough to repeat what has just worked."""
+    paid = binned("reward", batch.rewards, 2) if batch.interface.shows_rewards else []
+    return tuple(source.text for source in finite_sources(batch.interface.actions, "action") + paid)
 
 
 def candidates(batch: Batch, most: int) -> tuple[list[str], list[str]]:
@@ -166,7 +173,7 @@ def _sightings(sources: list[Source]) -> Iterator[str]:
 
 
 def _counters(sources: list[Source], longest: int) -> Iterator[str]:
-    yield from (f"clock % {period}" for period in range(4, min(13, longest)))
+    yield from (f"clock % {period}" for period in range(4, min(_LONGEST_PERIOD + 1, longest)))
     for source in sources:
         yield f"total({source.text})"
         yield from (f"total({source.text}) % {n}" for n in sorted({2, 3, len(source.values)}))
@@ -174,8 +181,10 @@ def _counters(sources: list[Source], longest: int) -> Iterator[str]:
         yield from (f"count({event})", f"count({event}) % 2", f"count({event}) % 3")
         yield f"min(clock - last(clock, where={event}), 16)"
     for _, event in _events(sources):
-        yield from (f"count({event}) % {period}" for period in range(4, 8))
+        yield from (f"count({event}) % {period}" for period in range(4, _LONGEST_PERIOD + 1))
         yield from (f"min(count({event}), {ceiling})" for ceiling in (2, 3, 5))
+    for source, period in product(sources, range(4, _LONGEST_PERIOD + 1)):
+        yield f"total({source.text}) % {period}"
     for source in sources:
         for one, other in permutations(source.values if len(source.values) <= 6 else (), 2):
             if one < other:

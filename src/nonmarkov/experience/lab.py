@@ -25,6 +25,10 @@ RANDOM = Style(1.0)
 STRAYING = Style(0.2)
 PERSISTENT = Style(1.0, longest_run=256)
 CURIOUS = Style(0.1, curious=True)
+EXPLORING = Style(0.08)
+REHEARSING = Style(0.5)
+"""Only a label: each rehearsal strays by its own chance."""
+VARIED = (RANDOM, PERSISTENT, CURIOUS, STRAYING, EXPLORING, REHEARSING)
 
 _MOST_BYTES = 2**29
 """For the record. A budget that would need more is not used up."""
@@ -89,7 +93,9 @@ class Lab:
     def is_spent(self) -> bool:
         return self.left < self.lanes or self.deadline.passed
 
-    def play(self, agent: Agent, style: Style, steps: float) -> Batch:
+    def play(
+        self, agent: Agent, style: Style, steps: float, filed_as: Style | None = None
+    ) -> Batch:
         """Whole episodes, of `steps` steps or a few more. The budget may cut the last."""
         first, recorder = self._rows, self._recorder
         player, tracker = player_for(agent, style, self.longest, self.random, first, recorder.lanes)
@@ -99,15 +105,18 @@ class Lab:
 
         try:
             recorder.record(player, tracker, self._tape, wanted, self.left)
-        except BaseException:
+        except BaseException as error:
             self._tape.barred[first : player.position[ROW] + 1] = False
-            raise
+            if isinstance(error, InputError) or not isinstance(error, Exception):
+                raise
+            place = f"{self.process.name}, after {self.steps + player.position[STEPS]:,} steps"
+            raise InputError(f"{place}: playing it raised {error!r}") from error
         finally:
             self.steps += int(player.position[STEPS])
         self._rows = int(player.position[ROW])
         self._is_masked |= bool(self._tape.barred[first : self._rows].any())
         played = self._between(first, self._rows)
-        self._styles += [style] * len(played.starts)
+        self._styles += [filed_as or style] * len(played.starts)
         self.show(self.steps)
         return played
 

@@ -11,6 +11,7 @@ from nonmarkov.experience.batch import Batch
 from nonmarkov.experience.fitting import Replay
 from nonmarkov.experience.scoring import centred
 from nonmarkov.experience.selecting import MOST_FEATURES, Features, Selector, spec_of
+from nonmarkov.experience.shrinking import coarser
 from nonmarkov.progress import Deadline
 
 _VALUE_ROUNDS = 3
@@ -20,9 +21,11 @@ def for_rewards(selector: Selector, seen: Features) -> Iterator[Features]:
     """`seen` is the last observation's features."""
     rewards = selector.batch.rewards
     found = selector.plainer(_last(selector.grow((), rewards), ()), rewards)
+    if is_explained := selector.explains(found, rewards):
+        found = coarser(selector, found, rewards)
     yield found
     yield joined(seen, found)
-    if not selector.explains(found, rewards):
+    if not is_explained:
         yield _last(selector.grow(seen, rewards), seen)
 
 

@@ -14,6 +14,8 @@ from nonmarkov.processes.process import DEFAULT_GAMMA_NOTE
 
 CLEAR = 3.0
 """A lead of this many standard errors settles a race."""
+_LUCK = 1.5
+"""How many standard errors a challenger may have lost to bad luck so far."""
 _FIRST_STEPS = 1_500
 _FEWEST_EPISODES = 4
 SURE_EPISODES = 40
@@ -63,9 +65,28 @@ class Contender:
         q = np.where(batch.rows.barred[batch.before], -np.inf, agent.acting_table[states])
         return bool((q.argmax(axis=1) == batch.actions).all())
 
+    def promise(self, other: "Contender", gamma: float) -> float:
+        """What its own table says that the other's actions lose in an episode."""
+        if other.shown is None or not len(other.shown):
+            return math.inf
+        batch, agent = other.shown, self.agent
+        states = batch.states(agent.state)[1][batch.before]
+        if states.max() >= agent.states:
+            return math.inf
+        taken = agent.q[states, batch.actions]
+        if not np.isfinite(taken).all():
+            return math.inf
+        losses = agent.q.max(axis=1)[states] - taken
+        return float(losses @ gamma**batch.ages) / len(batch.starts)
 
-def lead(lab: Lab, challenger: Contender, holder: Contender, most_steps: float) -> float:
-    """By how many standard errors the challenger is ahead. 0 if the two are as good as equal."""
+
+def lead(
+    lab: Lab, challenger: Contender, holder: Contender, most_steps: float, needed: float = -math.inf
+) -> float:
+    """By how many standard errors the challenger is ahead. 0 if the two are as good as equal.
+
+    The race ends once the lead `needed` is out of reach.
+    """
     if challenger.acts_like(holder):
         challenger.returns, challenger.steps = holder.returns, holder.steps
         challenger.shown = holder.shown
@@ -90,6 +111,8 @@ def lead(lab: Lab, challenger: Contender, holder: Contender, most_steps: float) 
         ahead = gap / error if error else math.copysign(math.inf, gap)
         if min(challenger.steps, holder.steps) < steps and ahead < CLEAR + 1:
             return -math.inf  # A race that the budget broke off unseats nobody.
+        if is_sure and (ahead + _LUCK) * math.sqrt(most_steps / steps) < needed:
+            return ahead
         # Looking again and again gives luck more chances, so an early win must be clearer.
         if not -CLEAR < ahead < CLEAR + 1 or steps >= most_steps or lab.is_spent:
             return ahead

@@ -5,17 +5,24 @@ clearly below the agent on the last observation, which is the first to be traine
 """
 
 import logging
-from collections.abc import Iterator
+import math
 
 import numpy as np
 
-from nonmarkov.arrays import Ints
-from nonmarkov.experience.candidates import Source, grid
-from nonmarkov.experience.lab import CURIOUS, PERSISTENT, RANDOM, STRAYING, Lab
-from nonmarkov.experience.machines import automaton_for
-from nonmarkov.experience.proposing import for_returns, for_rewards, for_values, joined
+from nonmarkov.experience.batch import Batch
+from nonmarkov.experience.candidates import grid
+from nonmarkov.experience.exploring import explore, rehearse, successes_are_rare
+from nonmarkov.experience.lab import (
+    CURIOUS,
+    PERSISTENT,
+    RANDOM,
+    Lab,
+    finished,
+)
+from nonmarkov.experience.proposing import for_rewards, joined
 from nonmarkov.experience.racing import CLEAR, SURE_EPISODES, Contender, lead
 from nonmarkov.experience.selecting import Features, Selector, spec_of
+from nonmarkov.experience.suggesting import Suggester
 from nonmarkov.experience.training import best_fit, fits, practise, projected, refit, train
 from nonmarkov.states import Spec
 from nonmarkov.states.maps import BoundMap
@@ -26,8 +33,14 @@ _FIRST_EFFORT = 8_000
 _MOST_EFFORT = 32_000
 _FIRST_SAMPLE = 40_000
 _LARGEST_SAMPLE = 160_000
-_COARSE_CELLS = 100
-_FEW_FEATURES = 3
+_STEPS_A_CELL = 100
+"""For each state and action, if the search is to end at its first look."""
+_LIKELY = 2.0
+_LONGEST_RACE = 80_000
+_LEANER = 0.8
+"""A map with this share of the holder's states takes over by earning as much."""
+_SETTLED, _NEGLIGIBLE = 0.01, 0.002
+"""Gains that a table promises, as shares of what the holder earns over random play."""
 _PATIENCE = 3
 """Rounds without a gain, each on twice the data, before the search gives up."""
 
@@ -42,21 +55,18 @@ class Search:
         self.winners: list[Contender] = []
         self.converged = False
         self._effort = min(_FIRST_EFFORT, lab.left / 40)
-        self._seen: Features = ()
+        self._suggester = Suggester(lab, lambda: self._holder)
         self._tried: dict[frozenset[str], int] = {}
-        self._tables: dict[tuple[Source, ...], Ints] = {}
-        self._rewards_are_explained = False
 
     def run(self) -> None:
         lab, idle = self.lab, 0
-        self._look_around()
-        if self._finds_shortcut():
+        if self._looks_around():
             self.converged = True
             return
         self._begin()
         for turn in range(64):
             before = self._holder
-            for features in self._proposals(min(_FIRST_SAMPLE << turn, _LARGEST_SAMPLE)):
+            for features in self._suggester.maps(min(_FIRST_SAMPLE << turn, _LARGEST_SAMPLE)):
                 if lab.is_spent:
                     return
                 self._consider(features, turn)
@@ -67,13 +77,28 @@ class Search:
                 return
             self._collect(self._effort * 2 ** min(turn, 2))
             self._relearn()
-            has_gained = lead(lab, self._holder, before, self._effort) > CLEAR
-            idle = 0 if has_gained or not self._has_paid() else idle + 1
-            is_settled = self._rewards_are_explained and self._holder.acts_like(before)
-            if idle >= _PATIENCE or (idle >= 2 and is_settled) or self._is_flawless(self._holder):
+            has_gained = lead(lab, self._holder, before, self._effort, CLEAR) > CLEAR
+            idle = 0 if has_gained or not self._has_paid() or successes_are_rare(lab) else idle + 1
+            if idle >= self._patience(before) or self._is_flawless(self._holder):
                 self.converged = not lab.is_spent
                 return
             self._effort = min(2 * self._effort, _MOST_EFFORT, lab.budget / 30)
+
+    def _patience(self, before: Contender) -> int:
+        """How many rounds without a gain end the search."""
+        holder, suggester = self._holder, self._suggester
+        if holder.shown is None or not self._promises_less(holder, before, _SETTLED):
+            return _PATIENCE
+        # An agent that waits for the time limit may not have found what there is to earn.
+        is_idling = holder is self.memoryless and holder.shown.goes_on.all()
+        if suggester.fixing:
+            return 1 + is_idling
+        return 2 if suggester.only_noise_is_left else _PATIENCE
+
+    def _promises_less(self, one: Contender, other: Contender, share: float) -> bool:
+        gamma = self.lab.process.gamma
+        chance = self.lab.batch(RANDOM).returns(gamma).mean()
+        return one.acts_like(other) or one.promise(other, gamma) < share * (other.value - chance)
 
     def simplify(self) -> None:
         """Drops each feature that the agent does as well without."""
@@ -94,6 +119,10 @@ class Search:
     @property
     def start(self) -> BoundMap:
         return self._given or self._bind(self._seen)
+
+    @property
+    def _seen(self) -> Features:
+        return self._suggester.seen
 
     @property
     def _holder(self) -> Contender:
@@ -122,29 +151,39 @@ class Search:
         lab, batch = self.lab, self.lab.batch()
         if not holder.returns.size or np.ptp(batch.returns(1.0)) == 0:
             return False
-        most = np.zeros(int(batch.lengths.max()))
-        np.maximum.at(most, batch.ages, batch.rewards)
-        while 0 < most.sum() * (1 - 1e-9) <= holder.returns[1].min() and not lab.is_spent:
+        bar = _best_conceivable(batch)
+        if bar <= 0 and (holder.features == self._seen or batch.goes_on.all()):
+            return False  # It avoids every cost, but what pays may not have been found yet.
+        while bar <= holder.returns[1].min() and not lab.is_spent:
             if holder.returns.shape[1] >= SURE_EPISODES:
                 return True
             holder.play(lab, self._effort / 4)
         return False
 
-    def _look_around(self) -> None:
+    def _looks_around(self) -> bool:
+        """Plays at random. Whether that already gave an agent that misses no reward."""
         lab = self.lab
-        lab.play(lab.blind, RANDOM, 3 * self._effort)
+        self._suggester.seen = grid(lab.play(lab.blind, RANDOM, self._effort))
+        if self._finds_shortcut(_STEPS_A_CELL):
+            return True
+        lab.play(lab.blind, RANDOM, 2 * self._effort)
         lab.shorten_endless_episodes()
         lab.play(lab.blind, PERSISTENT, self._effort)
-        self._seen = grid(lab.batch())
+        self._suggester.seen = grid(lab.batch())
+        return self._finds_shortcut(1)
 
-    def _finds_shortcut(self) -> bool:
+    def _finds_shortcut(self, steps_a_cell: int) -> bool:
         """Whether a memory fixes every reward, and its first agent misses none already."""
         lab, batch = self.lab, self.lab.batch()
         if self._max_states or str(self._given or "obs") != "obs" or lab.is_spent:
             return False
+        if not self._has_paid():
+            return False
         selector = Selector(batch, lab.deadline)
         features = next(for_rewards(selector, self._seen))
         if set(features) <= set(self._seen) or not selector.explains(features, batch.rewards):
+            return False
+        if selector.cells(features).max() * steps_a_cell > len(batch):
             return False
         plain, richer = (fits(lab, self._bind(each), each) for each in (self._seen, features))
         for contender in plain + richer:  # No memory is given where none is needed.
@@ -175,6 +214,18 @@ class Search:
         lab.play(lab.blind, RANDOM, steps)
         lab.play(lab.blind, PERSISTENT, steps / 2)
         lab.play(agent, CURIOUS, steps / 2)
+        self._explore(steps / 2)
+        if successes_are_rare(lab) and (best := rehearse(lab, min(4 * steps, lab.left / 5))):
+            is_small = best.agent.states <= (self._max_states or math.inf)
+            if is_small and lead(lab, best, self._holder, self._effort, CLEAR) > CLEAR:
+                self._crown(best)
+
+    def _explore(self, steps: float) -> None:
+        is_finite = self.lab.process.observations.is_finite
+        features = self._holder.features or ()
+        explore(
+            self.lab, self._bind(joined(self._seen, features) if is_finite else features), steps
+        )
 
     def _relearn(self) -> None:
         """Tells a learner that had not converged from a state that is bad."""
@@ -197,39 +248,29 @@ class Search:
         if not self._fits(state_map := self._bind(features)):
             return
         challenger = train(self.lab, state_map, features, self._effort)
-        ahead = lead(self.lab, challenger, self._holder, 2 * self._effort)
+        holder, needed, steps = self._holder, CLEAR, 2 * self._effort
+        is_leaner = challenger.agent.states < _LEANER * holder.agent.states
+        is_sound = challenger.gamma == self.lab.process.gamma
+        if is_sound and not is_leaner and self._promises_less(challenger, holder, _NEGLIGIBLE):
+            return
+        held, fixing = set(holder.features or ()), self._suggester.fixing
+        if features in fixing and not any(set(each) <= held for each in fixing):
+            # Few maps fix every reward, so luck has few chances. A small gain is worth a wait.
+            needed, steps = _LIKELY, max(steps, min(_LONGEST_RACE, self.lab.left / 8))
+        ahead = lead(self.lab, challenger, holder, steps, 0 if is_leaner else needed)
         log.debug("Tried %s: %s, lead %.1f", challenger.agent, challenger.value, ahead)
-        if ahead > CLEAR and challenger.agent.states <= (self._max_states or 2**62):
+        if (ahead > needed or (is_leaner and ahead >= 0)) and challenger.agent.states <= (
+            self._max_states or 2**62
+        ):
             self._crown(challenger)
             if features == self._seen:
                 self.memoryless = challenger
 
-    def _proposals(self, sample: int) -> Iterator[Features]:
-        lab, gamma = self.lab, self.lab.process.gamma
-        batch = lab.batch(RANDOM, PERSISTENT, CURIOUS, STRAYING).thinned(sample)
-        if not len(batch) or lab.is_spent:
-            return
-        if self._holder.value < lab.batch(RANDOM).returns(gamma).mean():
-            yield ("clock",)  # An agent that does worse than chance is going in circles.
-        if not lab.process.observations.is_finite:
-            self._seen = grid(batch)
-            yield self._seen
-            yield grid(batch, cells=_COARSE_CELLS)
-            yield grid(batch, changes=True)
-        selector = Selector(batch, lab.deadline)
-        found = list(for_rewards(selector, self._seen))
-        self._rewards_are_explained = any(selector.explains(each, batch.rewards) for each in found)
-        is_compact = self._rewards_are_explained and len(found[0]) <= _FEW_FEATURES
-        if not is_compact and (
-            machine := automaton_for(batch, lab.random, lab.deadline, self._tables)
-        ):
-            found.insert(0, (*self._seen, machine))
-            self._rewards_are_explained |= selector.explains(found[0], batch.rewards)
-        yield from filter(None, found)
-        start = self._holder.features or self._seen
-        is_finite = lab.process.observations.is_finite
-        yield from for_values(selector, joined(self._seen, start) if is_finite else start, gamma)
-        del selector
-        if not self._rewards_are_explained:
-            random = lab.batch(RANDOM).thinned(2 * sample)
-            yield from for_returns(random, self._seen, gamma, lab.deadline)
+
+def _best_conceivable(batch: Batch) -> float:
+    """The return from the most that was ever paid at each step, less rounding."""
+    most = np.full(int(batch.lengths.max()), -np.inf)
+    np.maximum.at(most, batch.ages, batch.rewards)
+    optional = most[finished(batch).lengths.min(initial=len(most)) :]
+    optional[:] = np.maximum(optional, 0)  # An episode that has ended pays nothing.
+    return float(most.sum() - 1e-9 * np.abs(most).sum())

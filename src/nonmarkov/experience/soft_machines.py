@@ -13,6 +13,7 @@ from nonmarkov.progress import Deadline
 
 _CLASSES = 4
 _PRIOR = 1e-3
+_STAYING, _LOOP_FAVOUR, _RANKING_ITERATIONS = 10.0, 0.03, 60
 _OVERSHOOT = 1.5
 """Each update is taken this many times over, in logarithms, which saves most of the iterations."""
 
@@ -20,12 +21,39 @@ _OVERSHOOT = 1.5
 def rounded_guess(
     traces: Traces, letters: int, rng: np.random.Generator, iterations: int, deadline: Deadline
 ) -> Ints:
+    moves = rng.dirichlet(np.ones(NODES), (letters + 1, NODES)) + np.eye(NODES) * rng.random() / 2
+    table = loops(letters)
+    table[:, :-1] = _fitted(traces, moves, 0.0, rng, iterations, deadline)[:-1].argmax(axis=2).T
+    return table
+
+
+def moving_letters(
+    traces: Traces, letters: int, rng: np.random.Generator, deadline: Deadline
+) -> Ints:
+    """The letters, those that move the automaton most often first.
+
+    The fit favours loops, so letters that mean nothing, as most cells of a grid, come last.
+    """
+    moves = rng.dirichlet(np.full(NODES, 0.5), (letters + 1, NODES)) + np.eye(NODES) * _STAYING
+    uses = _fitted(traces, moves, _LOOP_FAVOUR, rng, _RANKING_ITERATIONS, deadline)[:-1]
+    loop_uses = np.einsum("lnn->l", uses)
+    return np.argsort((loop_uses + 1) / (uses.sum(axis=(1, 2)) + 1), kind="stable")
+
+
+def _fitted(
+    traces: Traces,
+    moves: Floats,
+    favour: float,
+    rng: np.random.Generator,
+    iterations: int,
+    deadline: Deadline,
+) -> Floats:
+    """[letter, node, next]: how often each edge is taken."""
     values, classes = np.unique(traces.rewards, return_inverse=True)
     classes = classes * min(_CLASSES, len(values)) // len(values)
     outcomes = (traces.contexts * _CLASSES + classes).astype(np.uint32)
-    moves = rng.dirichlet(np.ones(NODES), (letters + 1, NODES)) + np.eye(NODES) * rng.random() / 2
-    moves[-1] = np.eye(NODES)
-    pays = rng.uniform(1, 2, (int(traces.contexts.max()) + 1, _CLASSES, NODES))
+    moves[-1], uses = np.eye(NODES), moves
+    pays = rng.uniform(1, 2, (int(traces.contexts.max()) + 1, _CLASSES, NODES)) ** 3
     pays *= np.bincount(outcomes, minlength=pays.size // NODES).reshape(-1, _CLASSES, 1) + _PRIOR
     beliefs, scratch = np.zeros((len(outcomes) + 1, NODES)), np.zeros((3, NODES))
     for _ in range(iterations):
@@ -36,12 +64,11 @@ def rounded_guess(
         moved, paid = np.zeros_like(moves), np.zeros_like(pays)
         counts = (moved, paid.reshape(-1, NODES))
         _count(traces, outcomes, moves, pays.reshape(-1, NODES), beliefs, scratch, counts)
-        moves = moves * moved**_OVERSHOOT + 1e-300
+        uses = moves * moved
+        moves = moves * (moved * (1 + favour * np.eye(NODES))) ** _OVERSHOOT + 1e-300
         moves = moves / moves.sum(axis=2, keepdims=True) + _PRIOR / NODES / 100
         pays = paid + _PRIOR
-    table = loops(letters)
-    table[:, :-1] = moves[:-1].argmax(axis=2).T
-    return table
+    return uses
 
 
 @kernel_with(_nrt=False, fastmath=True)

@@ -27,6 +27,14 @@ _CLOSING_TIME = 0.25
 """Simplifying and measuring may each take this share of the seconds, after the search."""
 
 
+class BrokenOff(InputError):
+    """A fault of the process ended the search. `result` holds what had been reached by then."""
+
+    def __init__(self, message: str, result: object = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
 def discover_by_stepping(
     process: Process,
     given: BoundMap | None,
@@ -56,11 +64,14 @@ def discover_by_stepping(
             if judge:
                 batch = lab.batch(RANDOM).thinned(_JUDGED_STEPS)
                 verdict, _ = verdict_on(batch, search.start, process.gamma, _LEVEL, None, deadline)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, InputError) as stop:
         if search.best is None or not search.best.returns.size:
             raise
         note = "Stopped early. The value is from the episodes that chose the agent, so may be high."
-        raise Interrupted(_result(search, search.best, deadline, note)) from None
+        so_far = _result(search, search.best, deadline, note)
+        if isinstance(stop, KeyboardInterrupt):
+            raise Interrupted(so_far) from None
+        raise BrokenOff(str(stop), so_far) from stop.__cause__
     notes: tuple[str, ...] = () if search.converged else (f"The search ran out of {ran_out}.",)
     if not final.returns.size:
         final.returns = np.array([lab.batch().returns(each)[-1:] for each in (process.gamma, 1)])

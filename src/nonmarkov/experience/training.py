@@ -30,7 +30,7 @@ def fits(lab: Lab, state_map: BoundMap, features: Features | None) -> list[Conte
 def best_fit(lab: Lab, state_map: BoundMap, features: Features | None, effort: float) -> Contender:
     best, *others = fits(lab, state_map, features)
     for other in others:
-        if lead(lab, other, best, effort) > _LIKELY:
+        if lead(lab, other, best, effort, _LIKELY) > _LIKELY:
             best = other
     return best
 

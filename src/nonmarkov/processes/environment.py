@@ -25,8 +25,8 @@ class VectorEnvironment(Environment):
 
     def session(self, seed: np.random.SeedSequence) -> Session:
         raise InputError(
-            f"{self.name} is a vector environment, which only check, discover and solve take; "
-            "pass a single environment"
+            f"{self.name} is a vector environment whose copies cannot be stepped alone, so only "
+            "check, discover and solve take it; pass a single environment"
         )
 
 

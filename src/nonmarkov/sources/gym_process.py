@@ -1,10 +1,13 @@
 """Gymnasium environments: by their tables where they have and follow them, else by stepping."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any, cast
 
 import gymnasium
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from nonmarkov.errors import InputError, suggestion
 from nonmarkov.processes.environment import Environment, VectorEnvironment
@@ -12,6 +15,7 @@ from nonmarkov.processes.gym_spaces import from_gymnasium
 from nonmarkov.processes.mask_forms import MaskFinder
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import DEFAULT_GAMMA, DEFAULT_GAMMA_NOTE, Process
+from nonmarkov.processes.simulator import Session
 from nonmarkov.sources.gym_tables import CHECK_STEPS, model_of
 
 
@@ -74,11 +78,28 @@ def from_environment(env: Any, gamma: float | None, tables: bool, budget: int | 
     return replace(model, notes=stepped.notes + model.notes)
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _PlainVector(VectorEnvironment):
+    """Has no vector wrapper, so work that follows one history can step a single copy."""
+
+    one_copy: Callable[[], Process]
+
+    def session(self, seed: np.random.SeedSequence) -> Session:
+        return cast("Environment", self.one_copy()).session(seed)
+
+
 def _from_vector(envs: Any, gamma: float | None) -> Process:
     if envs.metadata.get("autoreset_mode") == gymnasium.vector.AutoresetMode.DISABLED:
         raise InputError("a vector environment must reset its copies itself; turn autoreset on")
-    spec = envs.spec
-    return VectorEnvironment(
+
+    @cache
+    def one_copy() -> Process:
+        env = envs.envs[0] if isinstance(envs, SyncVectorEnv) else envs.env_fns[0]()
+        return from_environment(env, gamma, False, None)
+
+    spec, is_plain = envs.spec, type(envs) in (SyncVectorEnv, AsyncVectorEnv)
+    kind = partial(_PlainVector, one_copy=one_copy) if is_plain else VectorEnvironment
+    return kind(
         envs.step,
         reset=envs.reset,
         envs=envs,
@@ -101,4 +122,6 @@ def ending_at_cuts(process: Process) -> Process:
         observation, reward, terminated, truncated, info = cutting(action)
         return observation, reward, terminated | truncated, truncated, info
 
+    if isinstance(process, _PlainVector):
+        return replace(process, step=step, one_copy=lambda: ending_at_cuts(process.one_copy()))
     return replace(process, step=step)

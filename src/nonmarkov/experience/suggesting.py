@@ -1,0 +1,85 @@
+"""Decides which maps a round of the search tries, and in which order."""
+
+from collections.abc import Callable, Iterator
+
+from nonmarkov.arrays import Ints
+from nonmarkov.experience.annealing import NODES
+from nonmarkov.experience.candidates import Source, grid, last_outcome
+from nonmarkov.experience.lab import RANDOM, VARIED, Lab
+from nonmarkov.experience.machines import automaton_for
+from nonmarkov.experience.proposing import for_returns, for_rewards, for_values, joined
+from nonmarkov.experience.racing import Contender
+from nonmarkov.experience.samples import telling
+from nonmarkov.experience.selecting import Features, Selector
+
+_COARSE_CELLS = 100
+_FEW_FEATURES = 2
+
+
+class Suggester:
+    """`holder` gives the best agent so far, which may change between two suggestions."""
+
+    def __init__(self, lab: Lab, holder: Callable[[], Contender]) -> None:
+        self._lab, self._holder = lab, holder
+        self.seen: Features = ()
+        """The last observation's features."""
+        self.fixing: set[Features] = set()
+        """The sets of features that fixed every reward of the last round."""
+        self.only_noise_is_left = False
+        """Whether no feature that the holder lacks told anything about those rewards."""
+        self._tables: dict[tuple[Source, ...], Ints] = {}
+        self._has_fitted = False
+
+    @property
+    def _held(self) -> Features:
+        return self._holder().features or ()
+
+    def maps(self, sample: int) -> Iterator[Features]:
+        lab, gamma = self._lab, self._lab.process.gamma
+        batch, is_finite = telling(lab.batch(*VARIED), sample), lab.process.observations.is_finite
+        if not len(batch) or lab.is_spent:
+            return
+        if self._holder().value < lab.batch(RANDOM).returns(gamma).mean():
+            yield ("clock",)  # An agent that does worse than chance is going in circles.
+        if not is_finite:
+            self.seen = grid(batch)
+            yield self.seen
+            yield grid(batch, cells=_COARSE_CELLS)
+            yield grid(batch, changes=True)
+        selector = Selector(batch, lab.deadline)
+        yield from self._for_rewards(selector)
+        start = joined(self.seen, self._held) if is_finite else self._held or self.seen
+        yield from for_values(selector, start, gamma)
+        del selector
+        if not self.fixing:
+            if self._held == self.seen:
+                yield last_outcome(batch)  # With many actions, its effect is too thin to be seen.
+            random = lab.batch(RANDOM).thinned(2 * sample)
+            yield from for_returns(random, self.seen, gamma, lab.deadline)
+
+    def _for_rewards(self, selector: Selector) -> Iterator[Features]:
+        found, rewards = list(for_rewards(selector, self.seen)), selector.batch.rewards
+        self.fixing = {each for each in (*found, self._held) if selector.explains(each, rewards)}
+        is_compact = len(found[0]) <= _FEW_FEATURES
+        if not is_compact:
+            yield from self._machine(selector, found[0])
+        for features in found:
+            if features and (features in self.fixing or self._held not in self.fixing):
+                yield features
+        if is_compact:
+            yield from self._machine(selector, found[0])
+
+    def _machine(self, selector: Selector, found: Features) -> Iterator[Features]:
+        lab, batch, held = self._lab, selector.batch, self._held
+        self.only_noise_is_left = set(found) <= {*self.seen, *held}
+        is_small = selector.cells(held).max() < NODES * (selector.cells(self.seen).max() + 1)
+        if is_small and "clock" not in held and (held in self.fixing or self.seen in self.fixing):
+            return
+        remembers = not set(found) <= set(self.seen)
+        if self.only_noise_is_left and remembers and is_small and self._has_fitted:
+            return
+        self._has_fitted, insists = True, not self.only_noise_is_left
+        if machine := automaton_for(batch, lab.random, lab.deadline, self._tables, insists):
+            if selector.explains(features := (*self.seen, machine), batch.rewards):
+                self.fixing.add(features)
+            yield features
