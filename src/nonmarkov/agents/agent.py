@@ -1,5 +1,6 @@
 """An agent: a state map and a table of action values, acting on raw observations."""
 
+import copy
 import math
 import os
 from functools import cached_property
@@ -13,6 +14,13 @@ from nonmarkov.errors import InputError
 from nonmarkov.processes.python_sampler import allowed_actions
 from nonmarkov.states.follower import Follower
 from nonmarkov.states.maps import BoundMap
+
+
+def _is_finite(reward: Any) -> bool:
+    try:
+        return math.isfinite(reward)
+    except (TypeError, OverflowError):
+        return False
 
 
 class Agent:
@@ -62,7 +70,7 @@ class Agent:
         except InputError as error:
             raise InputError(f"the action {error}") from None
         paid = 0.0
-        if self.state.reads_rewards and (reward is None or not math.isfinite(paid := reward)):
+        if self.state.reads_rewards and not _is_finite(paid := reward):
             raise InputError(f"the reward {reward!r} is not a finite number")
         return self._advise(self._follower.advance(done, observation, float(paid)), mask)
 
@@ -92,8 +100,18 @@ class Agent:
 
         return load_agent(path, state)
 
+    def __reduce__(self) -> Any:
+        return type(self), (self.state, self.q), self.__getstate__()
+
     def __getstate__(self) -> dict[str, Any]:
-        return {"state": self.state, "q": self.q, "_advice": None}
+        """The episode under way. A copy goes on from there, apart from the original."""
+        if self._advice is None:
+            return {}
+        return {"advice": self._advice, "memory": copy.deepcopy(self._follower.memory)}
+
+    def __setstate__(self, episode: dict[str, Any]) -> None:
+        if episode:
+            self._advice, self._follower.memory[:] = episode["advice"], episode["memory"]
 
     def __repr__(self) -> str:
         return f"Agent({self.state}, {self.states:,} states, {self.q.shape[1]:,} actions)"

@@ -156,7 +156,16 @@ class DigitAgent(Agent, ABC):
         return self._spelling.action()
 
     def __reduce__(self) -> Any:
-        return self.from_arrays, (self.state, self.code, self.arrays())
+        return self.from_arrays, (self.state, self.code, self.arrays()), self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        episode = super().__getstate__()
+        return episode and episode | {"ranks": self._spelling.choice.ranks.copy()}
+
+    def __setstate__(self, episode: dict[str, Any]) -> None:
+        super().__setstate__(episode)
+        if episode:
+            self._spelling.choice.ranks[:] = episode["ranks"]
 
     def __repr__(self) -> str:
         size = self.code.size

@@ -1,33 +1,36 @@
 """An agent's file: a NumPy archive with a JSON header. Nothing in it is pickled."""
 
 import json
-import math
 import os
+import tokenize
 import zipfile
 import zlib
-from dataclasses import fields
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from nonmarkov.actions.codes import Positional
 from nonmarkov.agents.agent import Agent
-from nonmarkov.agents.digit_agent import DigitAgent
+from nonmarkov.agents.archive import open_arrays
+from nonmarkov.agents.digit_agent import DigitAgent, spelling_for
 from nonmarkov.agents.shared_agent import SharedAgent
+from nonmarkov.agents.stored_spaces import describe_space, restore_space, tuples
 from nonmarkov.agents.tree_agent import TreeAgent
-from nonmarkov.errors import InputError
+from nonmarkov.errors import InputError, shortened, whole_number
 from nonmarkov.files import atomic_write
 from nonmarkov.processes.process import Interface
-from nonmarkov.processes.spaces import Array, Finite, Group, Interval, Space
-from nonmarkov.states import Automaton, Spec, Table, as_map
+from nonmarkov.states import Automaton, Spec, Table, as_map, parse
 from nonmarkov.states.functions import BoundMachine
 from nonmarkov.states.maps import BoundMap, OpenMap
+from nonmarkov.states.specs import BoundSpec
 
 FORMAT = "nonmarkov-agent"
 VERSION = 1
-MOST_BYTES = 8 * 2**30
+_MOST_STATES = _MOST_LISTED_ACTIONS = 300_000_000
+"""No table that can be learned has more."""
 
-_SPACES: dict[str, type] = {kind.__name__: kind for kind in (Finite, Interval, Array, Group)}
 _IN_DIGITS: dict[str, type[DigitAgent]] = {kind.mode: kind for kind in (TreeAgent, SharedAgent)}
 
 
@@ -37,8 +40,8 @@ def save_agent(agent: Agent, path: str | os.PathLike[str]) -> None:
     header = {
         "format": FORMAT,
         "version": VERSION,
-        "observations": _describe_space(interface.observations),
-        "actions": _describe_space(interface.actions),
+        "observations": describe_space(interface.observations),
+        "actions": describe_space(interface.actions),
         "observes_start": interface.observes_start,
         "shows_rewards": interface.shows_rewards,
         "state": state,
@@ -58,33 +61,23 @@ def save_agent(agent: Agent, path: str | os.PathLike[str]) -> None:
 
 
 def load_agent(path: str | os.PathLike[str], state: Any = None) -> Agent:
+    with refusing_damage(path), open_arrays(path) as arrays:
+        return restore_agent(json.loads(arrays["header"].tobytes()), arrays, state)
+
+
+@contextmanager
+def refusing_damage(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turns whatever a bad file causes into an `InputError` that names it."""
     try:
-        arrays = _read_arrays(path)
-        header = json.loads(arrays["header"].tobytes())
-        if header["format"] != FORMAT:
-            raise ValueError("another format")
-        if header["version"] > VERSION:
-            raise InputError(
-                f"it has format version {header['version']}, and this release reads up to "
-                f"{VERSION}; upgrade nonmarkov"
-            )
-        interface = Interface(
-            _restore_space(header["observations"]),
-            _restore_space(header["actions"]),
-            bool(header["observes_start"]),
-            bool(header["shows_rewards"]),
-        )
-        bound = _restore_map(header["state"], arrays, interface, state)
-        if (digits := header.get("digits")) is None:
-            return Agent(bound, arrays["q"])
-        code = Positional(interface.actions, digits["base"], digits["precision"])
-        return _IN_DIGITS[digits["mode"]].from_arrays(bound, code, arrays)
+        with np.errstate(over="raise", invalid="raise"):
+            yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except _DAMAGE as error:
-        raise InputError(f"{path} is damaged, or is not a saved agent ({error!r})") from None
+        cause = shortened(f"{type(error).__name__}: {error}")
+        raise InputError(f"{path} is damaged, or is not a saved agent ({cause!r})") from None
 
 
 _DAMAGE = (
@@ -94,19 +87,37 @@ _DAMAGE = (
     LookupError,
     MemoryError,
     RuntimeError,
+    SyntaxError,
     TypeError,
     ValueError,
+    tokenize.TokenError,
     zipfile.BadZipFile,
     zlib.error,
 )
 
 
-def _read_arrays(path: str | os.PathLike[str]) -> dict[str, Any]:
-    with zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
-            raise InputError(f"it unpacks to more than {MOST_BYTES >> 30} GB")
-    with np.load(path, allow_pickle=False) as stored:
-        return dict(stored)
+def restore_agent(header: Any, arrays: Mapping[str, Any], state: Any) -> Agent:
+    if header["format"] != FORMAT:
+        raise ValueError("another format")
+    if (version := whole_number("the format version", header["version"])) > VERSION:
+        raise InputError(
+            f"it has format version {version}, and this release reads up to {VERSION}; "
+            "upgrade nonmarkov"
+        )
+    interface = Interface(
+        restore_space(header["observations"]),
+        restore_space(header["actions"]),
+        bool(header["observes_start"]),
+        bool(header["shows_rewards"]),
+    )
+    bound = _restore_map(header["state"], arrays, interface, state)
+    whole_number("the number of states", bound.size, least=0, most=_MOST_STATES)
+    if (digits := header.get("digits")) is None:
+        whole_number("the number of actions", interface.actions.size, most=_MOST_LISTED_ACTIONS)
+        return Agent(bound, arrays["q"])
+    code = Positional(interface.actions, digits["base"], digits["precision"])
+    spelling_for(code)  # refuses fields that are too wide
+    return _IN_DIGITS[digits["mode"]].from_arrays(bound, code, dict(arrays))
 
 
 def _plain(value: Any) -> Any:
@@ -115,36 +126,6 @@ def _plain(value: Any) -> Any:
     raise InputError(
         f"the state {value!r} cannot be saved; use numbers, text, None and tuples of those"
     )
-
-
-def _tuples(value: Any) -> Any:
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
-
-
-def _describe_space(space: Any) -> Any:
-    if isinstance(space, Space):
-        settings = {part.name: getattr(space, part.name) for part in fields(space)}  # type: ignore[arg-type]
-        return {"kind": type(space).__name__} | {
-            name: _describe_space(value) for name, value in settings.items()
-        }
-    return list(map(_describe_space, space)) if isinstance(space, tuple) else space
-
-
-def _restore_space(stored: Any) -> Any:
-    if isinstance(stored, list):
-        return tuple(map(_restore_space, stored))
-    if not isinstance(stored, dict):
-        return stored
-    space = _SPACES[stored.pop("kind")](**{k: _restore_space(v) for k, v in stored.items()})
-    match space:
-        case Finite(int(count), int(), names) if count > 0 and len(names or ()) in (0, count):
-            return space
-        case Array(elements, shape, dtype) if len(elements) == math.prod(shape):
-            if np.dtype(dtype).kind in "biuf":
-                return space
-        case Interval() | Group():
-            return space
-    raise ValueError("an impossible space")
 
 
 def _describe_map(bound: BoundMap) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -165,20 +146,23 @@ _AUTOMATON = ("transitions", "labels", "start")
 
 
 def _restore_map(
-    stored: dict[str, Any], arrays: dict[str, Any], interface: Interface, given: Any
+    stored: dict[str, Any], arrays: Mapping[str, Any], interface: Interface, given: Any
 ) -> BoundMap:
     match stored["kind"]:
         case "function":
             bound = None if given is None else as_map(given).bind(interface)
             if not isinstance(bound, BoundMachine):
                 raise InputError("its state map is a Python function: pass it again as state=")
-            return bound.with_labels(list(_tuples(stored["labels"])))
+            labels = list(tuples(stored["labels"]))
+            if len(set(labels)) < len(labels):
+                raise ValueError("a state is listed twice")
+            return bound.with_labels(labels)
         case "spec":
-            bound = Spec(stored["text"]).bind(interface)
-            if not isinstance(bound, OpenMap):
+            bound = parse(stored["text"]).bind(interface)
+            if not isinstance(bound, BoundSpec):
                 return bound
-            keys = arrays["keys"].astype(np.float64)
-            if keys.shape[1:] != bound.keys.shape[1:] or len(np.unique(keys, axis=0)) < len(keys):
+            keys = np.ascontiguousarray(arrays["keys"], np.float64)
+            if not bound.could_know(keys):
                 raise ValueError("states that do not fit the spec")
             return bound.knowing(keys)
         case "table":

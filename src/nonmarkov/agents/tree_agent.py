@@ -60,4 +60,5 @@ class TreeAgent(DigitAgent):
         limits = [state.size, *spelling_for(code).choice.counts]
         require(learned.ndim == 1 and pairs.shape == (len(learned), len(limits)))
         require(((pairs >= 0) & (pairs < limits)).all() and np.isfinite(learned).all())
-        return cls(state, code, pairs, learned, float(arrays["initial"]))
+        require(np.ndim(initial := arrays["initial"]) == 0 and np.isfinite(initial))
+        return cls(state, code, pairs, learned, float(initial))

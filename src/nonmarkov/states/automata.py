@@ -94,7 +94,7 @@ class BoundAutomaton(BoundMap):
             actions * symbols * (nodes > 1),
             symbols * (actions > 1),
             openings.astype(np.uint32),
-            labels.astype(np.uint32),
+            labels.astype(np.uint32, copy=False),
             openings,
         )
 
@@ -126,7 +126,7 @@ class Table(StateMap):
             interface,
             self.labels[None, None, :],
             np.append(self.labels, unobserved),
-            np.arange(max(states, unobserved + 1)),
+            np.arange(max(states, unobserved + 1), dtype=np.uint32),
         )
         bound.by_observation = self.labels
         return bound
@@ -187,7 +187,9 @@ def _indices(
         shape = " or ".join(map(str, axes))
         raise InputError(f"{what} must be whole numbers, in an array with {shape} axes")
     end = limit if isinstance(limit, int) else limit(numbers)
-    valid = (numbers >= 0) & (numbers < end) & (numbers == numbers.round())
+    valid = (numbers >= 0) & (numbers < np.int64(end))
+    if numbers.dtype.kind == "f":
+        valid &= numbers == numbers.round()
     if not valid.all():
         place = tuple(np.argwhere(np.atleast_1d(~valid))[0].tolist())
         raise InputError(

@@ -20,10 +20,13 @@ def _follow(tracker: Tracker, action: int, symbol: int, reward: float, fields: F
 
 
 class Follower:
-    """Both methods return the state's number. With no `room` left, new states share one."""
+    """Both methods return the state's number. With no `room` left, new states share one.
+
+    `memory` is all that it knows of the history. Assign to `memory[:]` to take up another's.
+    """
 
     def __init__(self, state_map: BoundMap, room: int = 0) -> None:
-        self.tracker = state_map.tracker(room=room)
+        self.tracker, self.memory = state_map.lone_tracker(room)
         self._interface = state_map.interface
         self._fields = np.zeros((1, len(self._interface.observations.fields)))
         self._read = observation_reader(self._interface.observations, self._fields[0])

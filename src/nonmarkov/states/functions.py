@@ -31,6 +31,10 @@ class History:
     rewards: list[float] = field(default_factory=list)
 
 
+def _itself(memory: Any) -> Any:
+    return memory
+
+
 class Machine(StateMap):
     """A map given by its memory's rules.
 
@@ -49,7 +53,7 @@ class Machine(StateMap):
         self,
         start: Callable[[Any], Any],
         update: Callable[[Any, Any, Any, Any], Any],
-        readout: Callable[[Any], Hashable] = lambda memory: memory,
+        readout: Callable[[Any], Hashable] = _itself,
     ) -> None:
         self.start, self.update, self.readout = start, update, readout
 
@@ -67,7 +71,11 @@ class Function(Machine):
     keeps_history = True
 
     def __init__(self, function: Callable[[History], Hashable]) -> None:
-        super().__init__(lambda observation: History([observation]), _extend, function)
+        super().__init__(_open, _extend, function)
+
+
+def _open(observation: Any) -> History:
+    return History([observation])
 
 
 def _extend(history: History, action: Any, observation: Any, reward: float | None) -> History:
@@ -133,17 +141,23 @@ class BoundMachine(OpenMap):
         return self._labels.items[int(self.keys[state, 0])]
 
     def tracker(self, lanes: int = 1, room: int = 0) -> OpenTracker:
-        return self._tracker(lanes, room, numbered=False)
+        return self._tracker([None] * lanes, room, numbered=False)
+
+    def lone_tracker(self, room: int) -> tuple[OpenTracker, Any]:
+        current = [None]
+        return self._tracker(current, room, numbered=False), current
 
     def rewindable_tracker(self, room: int) -> OpenTracker:
-        return self._tracker(1, room, numbered=True)
+        return self._tracker([None], room, numbered=True)
 
-    def _tracker(self, lanes: int, room: int, numbered: bool) -> OpenTracker:
-        """Numbering every memory lets `memory` be rewound, but keeps them all alive."""
+    def _tracker(self, current: list[Any], room: int, numbered: bool) -> OpenTracker:
+        """`current` holds each lane's memory.
+
+        Numbering every memory lets `memory` be rewound, but keeps them all alive.
+        """
         machine, interface, space = self.source, self.interface, self.interface.observations
         message = np.zeros(_FIELDS + len(space.fields))
-        memory = np.zeros((lanes, 1))
-        current: list[Any] = [None] * lanes
+        memory = np.zeros((len(current), 1))
         memories = _Numbering("memory")
         histories: list[History] = []
 

@@ -6,7 +6,11 @@ import numpy as np
 
 from nonmarkov.arrays import Floats, Ints, unshared
 from nonmarkov.compiling import kernel, struct
+from nonmarkov.errors import InputError
 from nonmarkov.random_bits import mix
+
+MOST_GROWN = 2**27
+"""The numbers, of 8 bytes each, that an index may grow to hold."""
 
 
 @struct
@@ -53,6 +57,11 @@ def _insert(index: KeyIndex, keys: Floats) -> None:
 def key_index(keys: Floats, room: int) -> KeyIndex:
     """An index of the distinct rows `keys`, with room for more."""
     capacity, width = len(keys) + room, keys.shape[1]
+    if len(keys) and room and capacity * width > MOST_GROWN:
+        raise InputError(
+            f"the state map has met {len(keys):,} states of {width:,} features each, and more "
+            f"would pass the limit of {MOST_GROWN:,} numbers; use fewer features"
+        )
     index = KeyIndex(
         np.empty((capacity, width)),
         np.zeros(2 << capacity.bit_length(), dtype=np.uint32),

@@ -59,8 +59,6 @@ def _span(
     if op.EQUAL <= operation <= op.NOT:
         return 0, 1
     (low, high), (other_low, other_high) = spans[left], spans[right]
-    if operation == op.SUBTRACT and left == right:
-        return 0, 0
     if operation == op.REMAINDER:
         return 0, other_high - 1
     if operation == op.MIN and math.isfinite(other_high):

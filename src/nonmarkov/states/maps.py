@@ -10,11 +10,14 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.errors import InputError
+from nonmarkov.errors import InputError, whole_number
 from nonmarkov.processes.process import Interface
+from nonmarkov.processes.spaces import Finite
 from nonmarkov.states.key_index import KeyIndex
 
 ENDLESS_ROOM = 2**62
+MOST_EXACT = 2**53
+"""Trackers hold whole numbers as floats, which merge neighbours past this."""
 
 
 class Tracker(Protocol):
@@ -69,6 +72,11 @@ class BoundMap(StateMap):
     def tracker(self, lanes: int = 1, room: int = 0) -> Tracker:
         """`room` is for states beyond `size`, which only an `OpenMap` can meet."""
 
+    def lone_tracker(self, room: int) -> tuple[Tracker, Any]:
+        """A tracker of one lane, and the array or list in which it keeps the history's traces."""
+        tracker = self.tracker(1, room)
+        return tracker, tracker.memory
+
     def rewindable_tracker(self, room: int) -> Tracker:
         """A tracker of one lane that goes back to a history when its `memory` is put back."""
         return self.tracker(1, room)
@@ -96,6 +104,8 @@ class OpenMap(BoundMap):
 
     def __init__(self, source: StateMap, interface: Interface, width: int) -> None:
         super().__init__(source, interface, size=0)
+        if isinstance(seen := interface.observations, Finite):
+            whole_number("the number of observations", seen.count, most=MOST_EXACT)
         self.keys: Floats = np.empty((0, width))
         self._numbers: dict[Any, int] = {}
 

@@ -154,6 +154,8 @@ def product(
         return _model_itself(model, state_map, state_map.by_observation)
     width = model.n_actions if q is None else 1
     key_width = _MEMORY + state_map.tracker().memory.shape[1]
+    if model.n_states * (key_width - _MEMORY) > MOST_CELLS:
+        return None
     most_edges = MOST_PYTHON_EDGES if state_map.runs_as_python else MOST_EDGES
     most_edges = max(most_edges, len(model.successors))
     most_pairs = min(most_edges, MOST_CELLS) // (key_width + width)

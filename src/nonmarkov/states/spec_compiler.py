@@ -2,13 +2,14 @@
 
 import ast
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
-from nonmarkov.errors import InputError, suggestion, whole_number
+from nonmarkov.errors import InputError, shortened, suggestion, whole_number
 from nonmarkov.processes.process import Interface
 from nonmarkov.processes.spaces import Array, Finite, Group, Interval, Space
 from nonmarkov.states import features as op
@@ -54,6 +55,8 @@ class Feature:
 class SpecCompiler:
     def __init__(self, interface: Interface) -> None:
         self._interface = interface
+        seen = interface.observations
+        self._keys = seen.keys or () if isinstance(seen, Group) else ()
         self._made: dict[tuple[Any, ...], int] = {}
         self._mentions = 0
         self.program: list[tuple[int, int, int, int]] = []
@@ -157,7 +160,8 @@ class SpecCompiler:
                 case ast.Constant(str(name)):
                     return self._number(field.start + field.index(name))
                 case ast.Name(name) if field.names and name not in SOURCES:
-                    return self._number(field.start + field.index(name))
+                    if name in field.names or name not in self._keys:
+                        return self._number(field.start + field.index(name))
                 case ast.Constant() | ast.UnaryOp(ast.USub()) if exact:
                     field.index(_constant(node))
         return self._single(node)
@@ -171,9 +175,9 @@ class SpecCompiler:
             case ast.Name("action"):
                 return "action", 0, self._interface.actions
             case ast.Name(name):
-                keys = observations.keys or () if isinstance(observations, Group) else ()
-                if name not in keys:
-                    raise InputError(f"{name!r} is unknown. {suggestion(name, SOURCES + keys)}")
+                if name not in self._keys:
+                    hint = suggestion(name, SOURCES + self._keys)
+                    raise InputError(f"{shortened(name)!r} is unknown. {hint}")
                 return ("obs", *_subscript(observations, name))
             case ast.Subscript(whole, key):
                 source, first, space = self._part(whole)
@@ -203,7 +207,7 @@ class SpecCompiler:
     def _lag(self, feature: Feature, steps: int) -> Feature:
         if steps == 0:
             return feature
-        cells = [op.NONE] * steps + [0.0] * (steps > op.LONGEST_SHIFTED)
+        cells = chain(repeat(op.NONE, steps), [0.0] * (steps > op.LONGEST_SHIFTED))
         return replace(feature, at=self._emit(op.LAG, feature, None, cells, (steps,)).at)
 
     def _count(self, counter: Any, modulus: float = np.inf, ceiling: float = np.inf) -> Feature:
@@ -229,7 +233,7 @@ class SpecCompiler:
         limits = [_constant(edge) for edge in edges]
         if not limits or limits != sorted(set(limits)):
             raise InputError("bins needs one edge or more, in rising order")
-        place = self._emit(op.SUBTRACT, feature, feature)  # 0, or no value if the feature has none
+        place = self._bins(feature, 1, [0, 1])  # 0, or no value if the feature has none
         for limit in limits:
             place = self._emit(op.ADD, place, self._emit(op.AT_MOST, self._number(limit), feature))
         return Feature(place.at, Finite(len(limits) + 1))
@@ -240,11 +244,12 @@ class SpecCompiler:
         size = whole_number("the depth", _constant(depth), most=MOST_CELLS)
         pop = self._single(named["pop"])
         push = self._single(named["push"]) if "push" in named else self._emit(op.NOT, pop)
-        cells = [op.NONE] * size + [0.0, 0.0]
-        return [
-            replace(item, at=self._emit(operation, item, push, cells, (size, pop.at)).at)
-            for item in self.features(value)
-        ]
+        piles = []
+        for item in self.features(value):
+            cells = chain(repeat(op.NONE, size), [0.0, 0.0])
+            made = self._emit(operation, item, push, cells, (size, pop.at))
+            piles.append(replace(item, at=made.at))
+        return piles
 
     def _listed(self, node: ast.expr) -> tuple[Feature, Finite]:
         """A feature counted from 0, and the values that it takes."""
@@ -263,7 +268,7 @@ class SpecCompiler:
     ) -> Feature:
         place, field = self._listed(key)
         asked = self._less(self._comparand(query, field, exact=True), field.start)
-        cells = [op.NONE if item else 0.0] * field.count
+        cells = repeat(op.NONE if item else 0.0, field.count)
         made = self._emit(operation, place, asked, cells, (field.count, item.at if item else 0))
         return Feature(made.at, item.field if item else None)
 
@@ -287,23 +292,19 @@ class SpecCompiler:
         operation: int,
         left: Feature | None = None,
         right: Feature | None = None,
-        cells: list[float] | None = None,
+        cells: Iterable[float] = (),
         settings: tuple[float, ...] = (),
     ) -> Feature:
         inputs = (left.at if left else 0, right.at if right else 0)
-        key = (
-            operation,
-            inputs,
-            settings,
-            tuple((cells or [])[: None if operation == op.AUTOMATON else 1]),
-        )
+        # A list of cells is part of the instruction. A lazy run of them follows from its settings.
+        key = (operation, inputs, settings, tuple(cells) if isinstance(cells, list) else None)
         if key not in self._made:
             self._made[key] = len(self.program)
             self.program.append((operation, *inputs, len(self.blank)))
             self.settings.append((*settings, 0.0, 0.0, 0.0)[:3])
-            self.blank += cells or []
+            self.blank += cells
         self._mentions += 1
-        if self._mentions > MOST_FEATURES or len(self.blank) > MOST_CELLS + 1:
+        if self._mentions > MOST_FEATURES or len(self.blank) > MOST_CELLS + 2:
             raise InputError(
                 f"a spec may have {MOST_FEATURES:,} features and {MOST_CELLS:,} cells of memory"
             )
@@ -334,8 +335,12 @@ def _subscript(space: Space, key: Any) -> tuple[int, Space]:
         key + count if isinstance(key, int) and -count <= key < 0 else key
     )
     if isinstance(space, Group):
-        by_name = isinstance(key, str) and space.keys
-        at = Finite.of("keys", by_name).index(key) if by_name else position(len(space.parts))
+        if not (isinstance(key, str) and space.keys):
+            at = position(len(space.parts))
+        elif key in space.keys:
+            at = space.keys.index(key)
+        else:
+            raise InputError(f"{shortened(key)!r} is unknown. {suggestion(key, space.keys)}")
         return sum(len(part.fields) for part in space.parts[:at]), space.parts[at]
     if isinstance(space, Array) and space.shape:
         width = math.prod(space.shape[1:])

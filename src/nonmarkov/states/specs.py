@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from nonmarkov.arrays import unshared
-from nonmarkov.errors import InputError, suggestion
+from nonmarkov.arrays import Floats, unshared
+from nonmarkov.errors import InputError, shortened, suggestion
 from nonmarkov.processes.process import Interface
 from nonmarkov.processes.spaces import Finite, Interval
 from nonmarkov.states import features
 from nonmarkov.states.automata import LastObservation
 from nonmarkov.states.key_index import key_index
-from nonmarkov.states.maps import BoundMap, OpenMap, OpenTracker, StateMap
+from nonmarkov.states.maps import MOST_EXACT, BoundMap, OpenMap, OpenTracker, StateMap
 from nonmarkov.states.spec_compiler import MOST_FEATURES, USAGE, Feature, SpecCompiler
 
 LONGEST_SPEC = 100_000
@@ -29,14 +29,15 @@ class Spec(StateMap):
         if len(text) > LONGEST_SPEC:
             raise InputError(f"a state spec may have {LONGEST_SPEC:,} characters")
         self.text = " ".join(line.strip() for line in text.strip().splitlines())
+        self._place = f"state spec {shortened(self.text)!r}"
         try:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(self.text, mode="eval").body
         except SyntaxError as error:
             column = f", column {error.offset}" if error.offset else ""
-            raise InputError(f"state spec {self.text!r}{column}: {error.msg}") from None
+            raise InputError(f"{self._place}{column}: {error.msg}") from None
         except (ValueError, RecursionError, MemoryError):
-            raise InputError(f"state spec {self.text[:80]!r} cannot be read") from None
+            raise InputError(f"{self._place} cannot be read") from None
         self._parts = tree.elts if isinstance(tree, ast.Tuple) and tree.elts else [tree]
         self._check_names(tree, depth=0)
 
@@ -48,19 +49,24 @@ class Spec(StateMap):
     def _check_names(self, node: ast.AST, depth: int) -> None:
         if depth > DEEPEST_SPEC:
             raise InputError(f"a state spec may nest {DEEPEST_SPEC} deep")
-        if isinstance(node, ast.Attribute | ast.Lambda):
-            raise InputError(f"state spec {self.text!r}: only features and numbers are allowed")
+        if isinstance(node, ast.Attribute | ast.Lambda | ast.JoinedStr):
+            raise InputError(f"{self._place}: only features and numbers are allowed")
+        if isinstance(node, ast.Constant) and type(node.value) is int and node.value > MOST_EXACT:
+            raise InputError(
+                f"{self._place}, column {node.col_offset + 1}: a number may be at most 2^53"
+            )
         for child in ast.iter_child_nodes(node):
             self._check_names(child, depth + 1)
         if isinstance(node, ast.Call) and (name := ast.unparse(node.func)) not in USAGE:
             raise InputError(
-                f"state spec {self.text!r}, column {node.col_offset + 1}: "
-                f"{name!r} is not a feature. {suggestion(name, USAGE)}"
+                f"{self._place}, column {node.col_offset + 1}: "
+                f"{shortened(name)!r} is not a feature. {suggestion(name, USAGE)}"
             )
 
     def bind(self, interface: Interface) -> BoundMap:
         seen = interface.observations
-        if [ast.unparse(part) for part in self._parts] == ["obs"] and (
+        is_alone = len(self._parts) == 1 and getattr(self._parts[0], "id", None) == "obs"
+        if is_alone and (
             isinstance(seen, Finite) or (seen.is_finite and seen.size <= _MOST_LISTED_OBSERVATIONS)
         ):
             return LastObservation(self, interface)
@@ -74,10 +80,11 @@ class Spec(StateMap):
                 if any(isinstance(feature.field, Interval) for feature in found):
                     raise InputError("it is continuous; use bins(x, n) or bins(x, n, low, high)")
             except InputError as error:
+                text = shortened(ast.unparse(part))
                 raise InputError(
-                    f"state spec, {ast.unparse(part)!r} at column {part.col_offset + 1}: {error}"
+                    f"state spec, {text!r} at column {part.col_offset + 1}: {error}"
                 ) from None
-        return _BoundSpec(self, interface, compiler, outputs)
+        return BoundSpec(self, interface, compiler, outputs)
 
     def __repr__(self) -> str:
         return f"Spec({self.text!r})"
@@ -93,7 +100,7 @@ def parse(text: str) -> Spec:
     return Spec(text)
 
 
-class _BoundSpec(OpenMap):
+class BoundSpec(OpenMap):
     def __init__(
         self, source: Spec, interface: Interface, compiler: SpecCompiler, outputs: list[Feature]
     ) -> None:
@@ -116,6 +123,18 @@ class _BoundSpec(OpenMap):
             unshared((lanes, len(self._blank)), np.float64),
             key_index(self.keys, room),
         )
+
+    def could_know(self, keys: Floats) -> bool:
+        """Whether these are distinct rows of values that its features take."""
+        if keys.shape[1:] != self.keys.shape[1:]:
+            return False
+        for column, feature in zip(keys.T, self._outputs, strict=True):
+            if isinstance(field := feature.field, Finite):
+                ranks = column[column != features.NONE] - float(field.start)
+                is_inside = (ranks >= 0) & (ranks <= float(field.count - 1))
+                if not (is_inside & (ranks == ranks.round())).all():
+                    return False
+        return bool(key_index(keys, room=0).used[0] == len(keys))
 
     def _values(self, state: int) -> list[Any]:
         return [
