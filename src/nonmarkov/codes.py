@@ -3,13 +3,14 @@
 `actions` is a Gymnasium space, a process's `actions`, a count or a list of names.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
 import gymnasium
 
-from nonmarkov.actions.codes import Code, Digits, Factor, Gray, Positional
+from nonmarkov.actions.codes import MOST_TABULATED, Code, Digits, Factor, Gray, Positional
 from nonmarkov.actions.custom import Custom, check
+from nonmarkov.errors import whole_number
 from nonmarkov.processes.gym_spaces import from_gymnasium
 from nonmarkov.processes.spaces import Finite, Space
 
@@ -57,4 +58,6 @@ def custom(
 def _space(actions: Any) -> Space:
     if isinstance(actions, gymnasium.Space):
         return from_gymnasium(actions)
+    if isinstance(actions, Sized) and not isinstance(actions, str):
+        whole_number("the number of named actions", len(actions), least=0, most=MOST_TABULATED)
     return actions if isinstance(actions, Space) else Finite.of("actions", actions)

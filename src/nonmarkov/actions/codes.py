@@ -2,7 +2,7 @@
 
 Every action takes exactly `digits` digits, and `decode(encode(action))` is the action. Words that
 spell no action are padding. They decode to a duplicate, and `allowed` steers clear of them.
-The arithmetic is on Python integers, so there is no table of actions and no limit on their number.
+The arithmetic is on Python integers, so there is no table of actions.
 """
 
 import math
@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,9 @@ from nonmarkov.processes.spaces import Finite, Interval, Space
 Digits = tuple[int, ...]
 
 MOST_BASE = 2**16
+MOST_FIELDS = 100_000
+MOST_FIELD_BITS = 10_000
+MOST_DIGITS = 1_000_000
 MOST_TABULATED = 2**24
 DEFAULT_LEVELS = 256
 """Without a precision, a continuous field gets at least this many values."""
@@ -34,6 +38,13 @@ def digits_needed(count: int, base: int) -> int:
     while words < count:
         digits, words = digits + 1, words * base
     return digits
+
+
+def require_codable(actions: Space) -> None:
+    whole_number("the number of an action's fields", len(actions.fields), 0, MOST_FIELDS)
+    bits = [(f.count - 1).bit_length() if isinstance(f, Finite) else 0 for f in actions.fields]
+    whole_number("the bits in one field of an action", max(bits, default=0), 0, MOST_FIELD_BITS)
+    whole_number("the bits in an action", sum(bits), 0, MOST_DIGITS)
 
 
 def number_of(digits: Sequence[Any], base: int) -> Any:
@@ -169,10 +180,12 @@ class Positional(Code):
     ) -> None:
         self.actions, self.base = actions, whole_number("base", base, least=2, most=MOST_BASE)
         self.precision = None if precision is None else positive("precision", precision)
+        require_codable(actions)
         natural = list(range(len(actions.fields)))
         if not natural:
             raise InputError("the action space is empty")
-        self.order = tuple(natural if order is None else map(int, order))
+        listed = islice(natural if order is None else order, len(natural) + 1)
+        self.order = tuple(whole_number("a field in order", field, least=0) for field in listed)
         if sorted(self.order) != natural:
             raise InputError(f"order must list each field from 0 to {natural[-1]} once")
         counts = [self._count(field) for field in self.order]

@@ -5,7 +5,15 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from nonmarkov.actions.codes import MOST_BASE, Code, Digits, digits_of, number_of
+from nonmarkov.actions.codes import (
+    MOST_BASE,
+    MOST_FIELD_BITS,
+    Code,
+    Digits,
+    digits_of,
+    number_of,
+    require_codable,
+)
 from nonmarkov.errors import InputError, whole_number
 
 MOST_CHECKED = 2**16
@@ -32,11 +40,12 @@ class Custom(Code):
             raise InputError("a code's encode and decode must be functions")
         if not actions.is_finite:
             raise InputError("a custom code needs a finite action space")
+        require_codable(actions)
         self._encode, self._decode = encode, decode
         first = encode(actions.value(0))
         if not hasattr(first, "__len__") or not len(first):
             raise InputError(f"encode must return one or more digits, not {first!r}")
-        self.digits = len(first)
+        self.digits = whole_number("the length of a word", len(first), most=MOST_FIELD_BITS)
         self._words: list[int] | None = None
         if self.is_padded and self.size <= MOST_CHECKED:
             words = (self.encode(actions.value(index)) for index in range(self.size))

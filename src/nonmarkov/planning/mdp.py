@@ -6,7 +6,7 @@ rows of probabilities are scaled to sum to exactly 1. That holds even when time 
 
 import numpy as np
 
-from nonmarkov.errors import InputError, positive
+from nonmarkov.errors import positive
 from nonmarkov.planning.mdp_episodic import Merged, towards_end
 from nonmarkov.planning.mdp_exact import Evaluator, can_end, solve_exactly
 from nonmarkov.planning.mdp_mixing import iterate_mixing
@@ -25,7 +25,6 @@ from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline
 
 TOLERANCE = 1e-6
-LARGEST_REWARD = 1e200
 _SMALL = 64
 _LONGEST_START = 1e10
 """A policy that takes more steps than this to end is too ill-conditioned to start from."""
@@ -39,8 +38,6 @@ def plan_mdp(model: Model, tolerance: float | None = None, seconds: float | None
     """
     deadline = Deadline(seconds)
     scale = model.reward_scale
-    if scale > LARGEST_REWARD:
-        raise InputError(f"a reward has the size {scale:g}; planning takes {LARGEST_REWARD:g}")
     wanted = TOLERANCE * min(1.0, scale) if tolerance is None else positive("tolerance", tolerance)
     table, notes = table_of(model), list(model.notes)
     if model.gamma < 1:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nonmarkov.arrays import Ints
-from nonmarkov.errors import InputError, fraction, whole_number
+from nonmarkov.errors import InputError, fraction, spelled, whole_number
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.spaces import Finite
 
@@ -24,9 +24,8 @@ def random_mdp(
         raise InputError("a random MDP never ends; give a discount below 1 with --gamma or gamma=")
     rows = states * actions
     if rows * width > MOST_OUTCOMES:
-        raise InputError(
-            f"states × actions × successors is {rows * width:,}; the limit is {MOST_OUTCOMES:,}"
-        )
+        size = spelled(rows * width)
+        raise InputError(f"states × actions × successors is {size}; the limit is {MOST_OUTCOMES:,}")
     generator = np.random.default_rng(whole_number("seed", seed, least=0))
     targets = _subsets(generator, rows, width, states)
     weights = generator.standard_exponential((rows, width))

@@ -47,7 +47,7 @@ def sysadmin(machines: int = 16, ring: int = 8, gamma: float = 0.95, seed: int =
     step, and leaves the machine working.
     """
     machines = whole_number("machines", machines, most=1000)
-    ring, every = whole_number("ring", ring), np.arange(machines)
+    ring, every = whole_number("ring", ring, most=10**9), np.arange(machines)
     rng = np.random.default_rng(whole_number("seed", seed, least=0))
     table = np.ones((_ROWS, machines))
     table[_SOURCE] = np.where(every % ring, every, np.minimum(every + ring, machines)) - 1

@@ -10,8 +10,12 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from nonmarkov.arrays import Bools, Floats, Ints, Sparse
+from nonmarkov.errors import InputError
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.spaces import Finite
+
+LARGEST_REWARD = 1e200
+"""Sums of larger ones could overflow."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -49,6 +53,9 @@ class Model(Process):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        paid = self.rewards if self.outcome_rewards is None else self.outcome_rewards
+        if (size := max(paid.max(), -paid.min())) > LARGEST_REWARD:
+            raise InputError(f"a reward has the size {size:g}; the limit is {LARGEST_REWARD:g}")
         if self.gamma == 1:
             from nonmarkov.processes.endings import undiscounted_ends
 

@@ -1,5 +1,6 @@
 """Checks a user's arrays and turns them into a `Model`."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +15,11 @@ from nonmarkov.processes.spaces import Finite
 ROUNDING = 2e-3
 """How far from 1 a row may sum and still be normalised: 0.333 three times passes."""
 
+MOST_PAIRS = 200_000_000
+"""The limit on states times actions, and on observations."""
+MOST_ENTRIES = 2**31 - 1
+"""Of one table, dense or sparse. Kernels number them in 32 bits."""
+
 Names = Sequence[str] | None
 
 
@@ -25,7 +31,8 @@ def normalised(probabilities: Floats, offsets: Ints, place: Callable[[int], str]
     widths = np.diff(offsets)
     if (empty := np.flatnonzero(widths == 0)).size:
         raise InputError(f"{place(int(empty[0]))}: no probabilities are given; they must sum to 1")
-    sums = np.add.reduceat(probabilities, offsets[:-1])
+    with np.errstate(over="ignore"):
+        sums = np.add.reduceat(probabilities, offsets[:-1])
     if (far := np.flatnonzero(abs(sums - 1) > ROUNDING)).size:
         raise InputError(f"{place(int(far[0]))}: probabilities sum to {sums[far[0]]:.6g}, not 1")
     scaled: Floats = probabilities / np.repeat(sums, widths)
@@ -111,10 +118,25 @@ def model_from_matrix(
     )
 
 
+def _require_at_most(what: str, count: int, most: int) -> None:
+    if count > most:
+        raise InputError(f"{what} is {count:,}; the limit is {most:,}")
+
+
+def _stored(values: Any) -> int:
+    """How many numbers a dense copy would hold, judged by the first item of each list."""
+    count = 1
+    for _ in range(3):
+        if isinstance(values, list | tuple | range) and len(values):
+            count, values = count * len(values), values[0]
+    return count * math.prod(getattr(values, "shape", ()))
+
+
 def _numbers(what: str, values: Any) -> Floats:
+    _require_at_most(f"the size of {what}", _stored(values), MOST_ENTRIES)
     try:
-        return np.array(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
+        return np.array(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{what} must be a rectangular array of numbers: {error}") from None
 
 
@@ -131,7 +153,21 @@ def _matrices(what: str, axes: str, values: Any) -> list[Sparse]:
         matrices = list(np.atleast_1d(_numbers(what, values)))
     if not matrices or any(matrix.ndim != 2 or 0 in matrix.shape for matrix in matrices):
         raise InputError(f"{what} must have three axes, {axes}, and none may be empty")
-    return [sparse.csr_array(matrix, dtype=np.float64) for matrix in matrices]
+    rows, columns = map(max, zip(*(matrix.shape for matrix in matrices), strict=True))
+    _require_at_most(f"in {what}, states times actions", rows * len(matrices), MOST_PAIRS)
+    _require_at_most(f"in {what}, the last axis's length", columns, MOST_PAIRS)
+    _require_at_most(f"the size of {what}", sum(matrix.size for matrix in matrices), MOST_ENTRIES)
+    return [_compressed(f"{what} for action {at}", matrix) for at, matrix in enumerate(matrices)]
+
+
+def _compressed(what: str, matrix: Any) -> Sparse:
+    """SciPy builds a compressed matrix from any indices, and then reads wherever they point."""
+    if hasattr(matrix, "check_format"):
+        try:
+            type(matrix)(matrix).check_format(full_check=True)
+        except ValueError as error:
+            raise InputError(f"{what} is not a sound sparse matrix: {error}") from None
+    return sparse.csr_array(matrix, dtype=np.float64)
 
 
 def _require_shape(what: str, axes: str, matrices: list[Sparse], shape: tuple[int, int]) -> None:
@@ -207,7 +243,7 @@ def _rewards(
     shape = (n_states, table.shape[0] // n_states)
     paid = None
     if not _is_sparse_list(rewards):
-        rewards = _numbers("rewards", rewards.toarray() if sparse.issparse(rewards) else rewards)
+        rewards = _numbers("rewards", rewards)
     if _is_sparse_list(rewards) or rewards.shape == (shape[1], n_states, n_states):
         by_action = _matrices("rewards", "[action, state, next]", rewards)
         if len(by_action) != shape[1]:
@@ -215,7 +251,7 @@ def _rewards(
         _require_shape("rewards", "[action, state, next]", by_action, (n_states, n_states))
         rows = np.repeat(np.arange(table.shape[0]), np.diff(table.indptr))
         paid = np.where(ignored[rows], 0.0, _by_pair(by_action)[rows, table.indices])
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             expected = np.add.reduceat(paid * table.data, table.indptr[:-1])
     elif rewards.shape == shape:
         expected = np.where(ignored, 0.0, rewards.ravel())

@@ -75,8 +75,7 @@ def _checked(
             f"{tables.states.space.name(state)}"
         )
 
-    with np.errstate(over="ignore"):
-        table.data = normalised(table.data, table.indptr, place)
+    table.data = normalised(table.data, table.indptr, place)
     return table
 
 
