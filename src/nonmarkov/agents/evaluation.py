@@ -13,6 +13,9 @@ from nonmarkov.processes.process import Process
 from nonmarkov.results import Result
 from nonmarkov.states.product import Product, product
 
+_LONGEST_FOLLOWED = 100_000
+"""An episode that outlasts this many steps counts as one that does not end."""
+
 
 @dataclass(frozen=True)
 class Evaluation(Result):
@@ -78,12 +81,14 @@ def _episode_return(model: Model, chain: Product) -> tuple[float | None, float]:
         return _from_start(chain, gamma=1) if model.ends.any() else (None, 0.0)
     total, forward = 0.0, chain.transitions.T
     present: Floats = chain.start
-    for _ in range(model.time_limit):
+    for _ in range(min(model.time_limit, _LONGEST_FOLLOWED)):
         total += float(present @ chain.rewards[:, 0])
         present = forward @ present
         if present.sum() < 1e-18:
-            break
-    return total, 0.0
+            return total, 0.0
+    if model.time_limit <= _LONGEST_FOLLOWED:
+        return total, 0.0
+    return None, 0.0
 
 
 def _require_same_spaces(process: Process, agent: Agent) -> None:

@@ -1,6 +1,7 @@
 """Estimates an agent's value by playing episodes."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,6 +98,8 @@ def estimate(
         wanted = whole_number("episodes", episodes, most=MOST_EPISODES)
     # A model can be played past its time limit, as its exact values are.
     time_limit = None if isinstance(process, Model) else process.time_limit
+    if time_limit and time_limit > _LONGEST_EPISODE:  # as good as none
+        process, time_limit = replace(process, time_limit=None), None
     longest = time_limit or max(discount_horizon(process.gamma), 1000 * (steps is None))
     game = _Game(process.gamma, longest, np.zeros(4, dtype=np.int64), np.zeros((wanted, 4)))
     sampler, tracker, policy = _players(process, agent, seeds_for(EVALUATING, seed)[0])
@@ -148,10 +151,12 @@ def _summarise(process: Process, returns: Floats, steps: int, whole: bool) -> Ev
 
 def mean_and_interval(samples: Floats) -> tuple[float, tuple[float, float]]:
     """The mean, and Student's 95% interval for it."""
+    from scipy.linalg import norm
     from scipy.special import stdtrit
 
     mean, count = float(samples.mean()), len(samples)
     if count == 1:
         return mean, (-math.inf, math.inf)
-    margin = float(stdtrit(count - 1, 0.975) * samples.std(ddof=1) / math.sqrt(count))
+    from_mean = norm(samples - mean, check_finite=False)  # unlike `std`, it cannot overflow
+    margin = float(stdtrit(count - 1, 0.975) * from_mean / math.sqrt(count * (count - 1)))
     return mean, (mean - margin, mean + margin)

@@ -36,20 +36,25 @@ def consequences(
         q, caveat = _limit(evidence, pairs, behaviour, status == "uniform")
     except NoLimit as reason:
         return Consequences(markov, limit_note=str(reason))
-    agent = Agent(pairs.state_map, q)
+    agent, plain = Agent(pairs.state_map, q), evidence.plain
     if status != "uniform" and not caveat and (tied := _ties(q, evidence.seen.tolerance)):
         caveat = (
             f"The best actions tie in {tied:,} of the states. A run may break the ties otherwise, "
             "and so earn more or less."
         )
-    found = Consequences(markov, np.where(q > -np.inf, q, 0.0), caveat, agent)
+    found = Consequences(
+        markov, np.where(q > -np.inf, q + plain.offset, 0.0), caveat, plain.restored_agent(agent)
+    )
     if (earned := exact_evaluation(evidence.model, agent)) is None:
         return found
     if optimum is None or evidence.state_map.reads_rewards:
         optimum = _optimum(evidence, earned.value)
+    else:
+        optimum = optimum[0] - plain.offset - plain.blur, optimum[1] - plain.offset + plain.blur
     least = max(optimum[0] - earned.interval[1], 0.0)
     most = max(optimum[1] - earned.interval[0], least)
-    return replace(found, value=earned.value, loss=least, loss_interval=(least, most))
+    value = earned.value + plain.offset
+    return replace(found, value=value, loss=least, loss_interval=(least, most))
 
 
 def _ties(q: Floats, tolerance: float) -> int:
@@ -91,7 +96,7 @@ def _optimum(evidence: Evidence, value: float) -> tuple[float, float]:
 def _is_markov(evidence: Evidence) -> bool | None:
     """None if no listed history shows a difference, but there are more."""
     model, state_map = evidence.model, evidence.state_map
-    slack = scaled_tolerance(model, 1e-10)
+    slack = max(scaled_tolerance(model, 1e-10), evidence.plain.blur * (1 - model.gamma))
     if model.is_mdp and state_map.shows_observation and state_map.by_observation is not None:
         return True
     if (pairs := evidence.pairs) is not None:

@@ -7,6 +7,7 @@ import numpy as np
 from nonmarkov.arrays import Ints
 from nonmarkov.checking.unfolding import Unfolding, unfold
 from nonmarkov.errors import InputError
+from nonmarkov.planning.conditioning import Conditioned
 from nonmarkov.planning.mdp import plan_mdp
 from nonmarkov.planning.pomdp import BeliefBounds
 from nonmarkov.planning.result import Plan
@@ -22,11 +23,12 @@ _FEW_NODES, _MANY_NODES, _MANY_PYTHON_NODES = 2_000, 200_000, 20_000
 
 class Evidence:
     def __init__(
-        self, model: Model, state_map: BoundMap, tolerance: float, deadline: Deadline
+        self, plain: Conditioned, state_map: BoundMap, tolerance: float, deadline: Deadline
     ) -> None:
-        self.model, self.state_map = model, state_map
+        """All values are those of `plain.model`."""
+        self.plain, self.model, self.state_map = plain, plain.model, state_map
         self.tolerance, self.deadline = tolerance, deadline
-        self.seen = self._plan(model)
+        self.seen = self._plan(self.model)
         """The optimal values if the hidden state were seen."""
         self._plans: dict[Unfolding, Plan | None] = {}
 

@@ -5,6 +5,7 @@
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from nonmarkov.checking.limit import Behaviour
 from nonmarkov.checking.result import Consequences, Status, Verdict, Witness
 from nonmarkov.checking.spreads import widest_gap
 from nonmarkov.checking.witnesses import Path, path_to_pair, witness_of
+from nonmarkov.planning.conditioning import Conditioned, conditioned
 from nonmarkov.planning.tolerances import scaled_tolerance
 from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline
@@ -42,8 +44,10 @@ def check_model(
     optimum: tuple[float, float] | None = None,
 ) -> Verdict:
     """`optimum` bounds the best value, if the caller knows that already."""
-    tolerance = tolerance or scaled_tolerance(model, 1e-6 if model.is_mdp else 1e-3)
-    evidence = Evidence(model, state_map, tolerance, deadline)
+    plain = conditioned(model, keeps_outcomes=state_map.reads_rewards)
+    share = 1e-6 if model.is_mdp else 1e-3
+    tolerance = tolerance or max(scaled_tolerance(plain.model, share), plain.blur)
+    evidence = Evidence(plain, state_map, tolerance, deadline)
     low, high, witness = _spread(evidence)
     status: Status = (
         "not_uniform" if low > tolerance else "undecided" if high > tolerance else "uniform"
@@ -59,13 +63,21 @@ def check_model(
     return Verdict(
         status,
         (max(low, 0.0), max(high, low, 0.0)),
-        witness() if witness and status == "not_uniform" else None,
+        _raised(witness(), plain) if witness and status == "not_uniform" else None,
         tolerance,
         model.gamma,
         str(state_map),
         found,
         notes=notes,
     )
+
+
+def _raised(witness: Witness, plain: Conditioned) -> Witness:
+    def both(values: tuple[float, float], margin: float = 0.0) -> tuple[float, float]:
+        return values[0] - margin + plain.offset, values[1] + margin + plain.offset
+
+    one, other = (both(interval, plain.blur) for interval in witness.intervals)
+    return replace(witness, values=both(witness.values), intervals=(one, other))
 
 
 def _spread(evidence: Evidence) -> _Spread:

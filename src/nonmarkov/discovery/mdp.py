@@ -11,11 +11,12 @@ import numpy as np
 from nonmarkov.agents.agent import Agent
 from nonmarkov.agents.evaluation import exact_evaluation
 from nonmarkov.arrays import Bools, Floats, Ints
-from nonmarkov.discovery.result import Discovery, FrontierPoint
+from nonmarkov.discovery.result import Discovery, FrontierPoint, restored
 from nonmarkov.errors import positive, whole_number
+from nonmarkov.planning.conditioning import Conditioned, conditioned
 from nonmarkov.planning.mdp import plan_mdp
 from nonmarkov.planning.surrogate import decisive_q
-from nonmarkov.planning.tolerances import scaled_tolerance
+from nonmarkov.planning.tolerances import rounding_share, scaled_tolerance
 from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline
 from nonmarkov.states import Table
@@ -40,16 +41,19 @@ def discover_mdp(
     """Only reachable states count. Each other state joins one that has the same best action."""
     deadline = Deadline(seconds)
     limit = model.n_states if max_states is None else whole_number("max_states", max_states)
-    tolerance = (
-        scaled_tolerance(model, 1e-6) if tolerance is None else positive("tolerance", tolerance)
-    )
+    plain = conditioned(model)
+    model = plain.model
+    if tolerance is None:
+        tolerance = max(scaled_tolerance(model, 1e-6), 2 * plain.blur)
+    tolerance = positive("tolerance", tolerance)
     plan = plan_mdp(model, tolerance / 10, deadline.seconds)
+    enough = plan.lower - tolerance - rounding_share(model) * abs(plan.lower)
     q, reached = np.maximum(decisive_q(plan), _MASKED), reachable_states(model)
     best = q.argmax(axis=1)
 
     uniform = _classes(q[reached], np.zeros(reached.sum(), dtype=np.int64), tolerance / 2)
     point = _point(model, q, reached, uniform)
-    if not point.value >= plan.lower - tolerance:  # Near ties went the wrong way.
+    if not point.value >= enough:  # Near ties went the wrong way.
         uniform = _classes(best[reached, None], uniform, 0.5)
         point = _point(model, q, reached, uniform)
     points = [each for each in (*_by_action(model, q, reached), point) if each.states <= limit]
@@ -64,18 +68,19 @@ def discover_mdp(
     chosen, notes = frontier[-1], plan.notes
     if chosen is not point:
         notes += (f"A Q-uniform map needs {point.states:,} states; this one only carries a plan.",)
-    return MdpDiscovery(
+    found = MdpDiscovery(
         state=chosen.agent.state.source,
         states=chosen.states,
         frontier=tuple(frontier),
         agent=chosen.agent,
         value=chosen.value,
         upper=plan.upper,
-        converged=plan.converged and chosen.value >= plan.lower - tolerance,
-        markov_states=_markov_states(model, reached, uniform, deadline),
+        converged=plan.converged and chosen.value >= enough,
+        markov_states=_markov_states(plain, reached, uniform, deadline),
         seconds=deadline.elapsed,
         notes=notes,
     )
+    return restored(found, plain)
 
 
 def _classes(table: Floats | Ints, labels: Ints, width: float) -> Ints:
@@ -126,14 +131,18 @@ def _by_action(model: Model, q: Floats, reached: Bools) -> Iterator[FrontierPoin
         yield _point(model, preferences, reached, classes)
 
 
-def _markov_states(model: Model, reached: Bools, classes: Ints, deadline: Deadline) -> int | None:
+def _markov_states(
+    plain: Conditioned, reached: Bools, classes: Ints, deadline: Deadline
+) -> int | None:
     """Splits the classes until the states of each have the same rewards and chances of each class.
 
     Chances are compared by the mean of a random function of the class.
     """
+    model = plain.model
     rng, allowed = np.random.default_rng(0), model.allowed[reached]
     rewards = np.where(allowed, model.rewards[reached], _MASKED)
-    classes = _classes(rewards, classes, scaled_tolerance(model, 1e-9))
+    slack = max(scaled_tolerance(model, 1e-9), plain.blur * (1 - model.gamma))
+    classes = _classes(rewards, classes, slack)
     marks, stable = np.zeros(model.n_states), 0
     while stable < 2 and (count := int(classes.max()) + 1) < len(classes):
         if deadline.passed:

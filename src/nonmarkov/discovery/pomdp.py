@@ -19,9 +19,10 @@ from nonmarkov.discovery.controllers.seeding import blind, folded
 from nonmarkov.discovery.controllers.shrinking import trimmed
 from nonmarkov.discovery.frontier import frontier_of
 from nonmarkov.discovery.learnable import Candidate, learnable
-from nonmarkov.discovery.result import Discovery
+from nonmarkov.discovery.result import Discovery, restored
 from nonmarkov.discovery.schedule import Schedule
 from nonmarkov.errors import InputError, Interrupted, positive, whole_number
+from nonmarkov.planning.conditioning import Conditioned, conditioned
 from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline, bar
 
@@ -46,17 +47,19 @@ def discover_pomdp(
     deadline, seed = Deadline(seconds), whole_number("seed", seed, least=0)
     most = sys.maxsize if max_states is None else whole_number("max_states", max_states)
     tolerance = None if tolerance is None else positive("tolerance", tolerance)
+    plain = conditioned(model)
+    model = plain.model
     with bar("Discovering", deadline.seconds) as show:
         schedule = Schedule(deadline, show)
         archive = Archive(most, tolerance, value_sizes(model), schedule.report)
         search = _Search(model, archive, schedule, seed)
         try:
             search.run()
-            return search.result(
-                schedule.until(_OVERTIME), "The search ran out of time or of gains"
-            )
+            cause = "The search ran out of time or of gains"
+            return search.result(plain, schedule.until(_OVERTIME), cause)
         except KeyboardInterrupt:
-            raise Interrupted(search.result(schedule.until(0), "The search was stopped")) from None
+            found = search.result(plain, schedule.until(0), "The search was stopped")
+            raise Interrupted(found) from None
 
 
 class _Search:
@@ -136,7 +139,7 @@ class _Search:
         cells = _CHEAP_CELLS + 2 * controller.values.size
         return folded(controller, self._coarse, cells // len(self._coarse.layout.start), deadline)
 
-    def result(self, deadline: Deadline, cause: str) -> Discovery:
+    def result(self, plain: Conditioned, deadline: Deadline, cause: str) -> Discovery:
         archive, notes = self._archive, self._model.notes
         chosen, frontier = frontier_of(self._model, archive, self._chosen, deadline)
         known = [one.value for one in archive.allowed if self._model.gamma < 1]
@@ -145,12 +148,11 @@ class _Search:
         if archive.allowed and (fewest := archive.smallest(archive.allowed).size) < chosen.states:
             notes += (f"The plan needs only {fewest:,} of the states. Q-learning needs the rest.",)
         if archive.controllers and archive.smallest(archive.controllers).size > archive.most:
-            notes += (
-                f"More than max_states={archive.most:,} would earn {archive.best.value:.6g}.",
-            )
+            value = archive.best.value + plain.offset
+            notes += (f"More than max_states={archive.most:,} would earn {value:.6g}.",)
         elif not converged:
             notes += (f"{cause} before the value was proved to be within the tolerance.",)
-        return Discovery(
+        found = Discovery(
             state=chosen.agent.state.source,
             states=chosen.states,
             frontier=frontier,
@@ -161,3 +163,4 @@ class _Search:
             seconds=self._schedule.deadline.elapsed,
             notes=notes,
         )
+        return restored(found, plain)

@@ -1,8 +1,10 @@
 """What a search for a state map returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from nonmarkov.agents.agent import Agent
+from nonmarkov.planning.conditioning import Conditioned
 from nonmarkov.results import Result
 from nonmarkov.states.maps import StateMap
 
@@ -33,3 +35,23 @@ class Discovery(Result):
     """Whether the search stopped because nothing was left to gain."""
     seconds: float
     notes: tuple[str, ...] = ()
+
+
+Found = TypeVar("Found", bound=Discovery)
+
+
+def restored(found: Found, plain: Conditioned) -> Found:
+    """From what was found on `plain.model`."""
+    if not (offset := plain.offset):
+        return found
+    frontier = tuple(
+        FrontierPoint(point.states, point.value + offset, plain.restored_agent(point.agent))
+        for point in found.frontier
+    )
+    return replace(
+        found,
+        frontier=frontier,
+        agent=plain.restored_agent(found.agent),
+        value=found.value + offset,
+        upper=None if found.upper is None else found.upper + offset + plain.blur,
+    )

@@ -11,11 +11,19 @@ _ROUNDING = 2e-13
 
 def scaled_tolerance(model: Model, share: float) -> float:
     """A share of `typical_difference`, but never below what float64 can tell apart."""
-    horizon = 1 / (1 - model.gamma) if model.gamma < 1 else 1e4
     paid = model.rewards if model.mask is None else np.where(model.mask, model.rewards, -np.inf)
     least, most = paid[:: len(paid) // _SAMPLE + 1].max(axis=1).min(), paid.max()
-    rounding = _ROUNDING * (model.reward_scale + horizon * max(most, -least))
+    rounding = _ROUNDING * (model.reward_scale + _horizon(model) * max(most, -least))
     return float(max(share * typical_difference(model), rounding))
+
+
+def rounding_share(model: Model) -> float:
+    """The share of a value that rounding may blur in solving for it, over the model's horizon."""
+    return 32 * float(np.finfo(np.float64).eps) * _horizon(model)
+
+
+def _horizon(model: Model) -> float:
+    return 1 / (1 - model.gamma) if model.gamma < 1 else 1e4
 
 
 def typical_difference(model: Model) -> float:

@@ -16,6 +16,7 @@ _BAND_WASTE = 8
 _FIRST_ITERATIONS = 50
 _MOST_ITERATIONS = 1000
 _RESIDUAL = 1e-13
+_FAR = 100
 _ENDS = 1e-12
 """A row that lacks less than this of 1 lacks it by rounding."""
 
@@ -89,6 +90,13 @@ class Resolver:
         return int(np.abs(places[edges.row] - places[edges.col]).max(initial=0))
 
 
+def baseline_of(rewards: Floats) -> float:
+    """The reward nearest 0, if all lie far from 0 and close together. Otherwise 0."""
+    low, high = float(rewards.min()), float(rewards.max())
+    nearest = min(max(low, 0.0), high)
+    return nearest if abs(nearest) > _FAR * (high - low) else 0.0
+
+
 def chain_values(chain: Sparse, rewards: Floats, gamma: float) -> tuple[Floats, float]:
     """The discounted return from each state, and a bound on its error.
 
@@ -97,7 +105,11 @@ def chain_values(chain: Sparse, rewards: Floats, gamma: float) -> tuple[Floats, 
     values are NaN if ending takes too long for float64 to tell.
     """
     if gamma < 1:
-        return _certified(gamma * chain, rewards, horizon=1 / (1 - gamma))
+        if (baseline := baseline_of(rewards)) and chain.sum(axis=1).min() < 1 - _ENDS:
+            baseline = 0.0
+        values, error = _certified(gamma * chain, rewards - baseline, horizon=1 / (1 - gamma))
+        offset = baseline / (1 - gamma)
+        return values + offset, error + 4 * float(np.finfo(np.float64).eps) * abs(offset)
     caught, worth = _endless_loops(chain, rewards)
     passing = sparse.diags_array((~caught).astype(np.float64)) @ chain
     horizon = _longest_wait(passing)

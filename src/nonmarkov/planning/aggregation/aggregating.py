@@ -16,6 +16,7 @@ from nonmarkov.planning.aggregation.grids import BinaryGrid, FlatGrid, reward_li
 from nonmarkov.planning.aggregation.result import Aggregation
 from nonmarkov.planning.aggregation.search import Search
 from nonmarkov.planning.aggregation.subjects import PRECISION, Observed, Subject
+from nonmarkov.planning.conditioning import conditioned
 from nonmarkov.planning.tolerances import scaled_tolerance
 from nonmarkov.processes.model import Model
 from nonmarkov.progress import Deadline, bar
@@ -32,6 +33,8 @@ def aggregate_model(
         raise InputError(
             "binary aggregation needs a discount above 0: at 0, no digit but the last has any value"
         )
+    original, plain = model, conditioned(model)
+    model = plain.model
     with bar("Aggregating", deadline.seconds) as show:
         if model.is_mdp:
             subject: Subject = Observed(model, deadline)
@@ -50,8 +53,8 @@ def aggregate_model(
             cells, measured = search.attempt(certified if isinstance(grid, str) else grid)
 
     labels, q = _by_action(subject, cells.policy) if binary else (cells.labels, cells.q)
-    agent = Agent(subject.state_map(labels).bind(model.interface), q)
-    low, high = reward_limits(model)
+    agent = plain.restored_agent(Agent(subject.state_map(labels).bind(model.interface), q))
+    low, high = reward_limits(original)
     bounds = state_bounds(model.n_actions, gamma, epsilon, high - low)
     log10_bound = bounds.theorem_5_3 if binary else bounds.theorem_5_2
     assert log10_bound is not None
@@ -74,7 +77,7 @@ def aggregate_model(
         loss_interval=measured.interval,
         worst_loss=measured.worst_loss,
         loss_bound=steepness * (cells.width + blur) if model.is_mdp else None,
-        value=measured.value,
+        value=measured.value + plain.offset,
         converged=measured.loss <= epsilon,
         log10_bound=log10_bound,
         width=cells.width,
@@ -87,12 +90,12 @@ def aggregate_model(
         epsilon=epsilon,
         gamma=gamma,
         reward_range=high - low,
-        reward_shift=axes.reward_shift,
+        reward_shift=axes.reward_shift + plain.baseline,
         trials=tuple(sorted(search.trials, key=lambda trial: -trial.width)),
         seconds=deadline.elapsed,
         agent=agent,
         state=Table(cells.labels) if binary else agent.state.source,
-        process=axes.process if binary else model,
+        process=axes.process if binary else model if plain.baseline else original,
         surrogate=cells.surrogate,
         notes=tuple(notes),
     )

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from nonmarkov.arrays import Floats, Ints
+from nonmarkov.planning.conditioning import within_reach
 from nonmarkov.planning.mdp import plan_mdp
 from nonmarkov.processes.chains import chain_values
 from nonmarkov.processes.model import Model
@@ -18,6 +19,9 @@ def seeing_bound(model: Model, deadline: Deadline) -> Floats:
     assert plan.q is not None
     bound = np.full(model.rewards.shape, -np.inf)
     bound[model.allowed] = plan.q[model.allowed] + plan.error
+    near, reached = within_reach(model)
+    if near is not model:  # The error is the same in all states, and follows the largest value.
+        bound[reached] = seeing_bound(near, deadline)[reached]
     return bound
 
 
@@ -51,7 +55,11 @@ def blind_vectors(model: Model, deadline: Deadline) -> tuple[Floats, Ints]:
         wander = _at_least(model, mixing @ model.transitions, mixing @ model.rewards.ravel())
         vectors.extend((model.rewards + (model.transitions @ wander).reshape(n_states, -1)).T)
     actions = np.arange(len(vectors)) % n_actions
-    return np.where(model.allowed.T[actions], np.maximum(vectors, worst), floor), actions
+    values = np.where(model.allowed.T[actions], np.maximum(vectors, worst), floor)
+    near, reached = within_reach(model)
+    if near is not model:
+        values[:, reached] = blind_vectors(near, deadline)[0][:, reached]
+    return values, actions
 
 
 def _at_least(model: Model, chain: sparse.csr_array, rewards: Floats) -> Floats:

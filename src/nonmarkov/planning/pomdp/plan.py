@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 from nonmarkov.errors import Interrupted, positive
 from nonmarkov.planning.pomdp.bounds import BeliefBounds
 from nonmarkov.planning.result import Plan
+from nonmarkov.planning.tolerances import rounding_share
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.opening import with_opening
 from nonmarkov.progress import Deadline, bar
 
 TOLERANCE = 1e-3
 _RESOLUTION = 1e-11
-"""The share of a value that rounding may blur, over a long horizon."""
+"""The least share of a value that the search is asked to resolve."""
 _SECONDS_PER_UPDATE = 0.1
 _VALUES = ("lower", "upper", "error", "tolerance")
 
@@ -24,10 +25,11 @@ class BeliefPlan(Plan):
 
 
 def default_tolerance(bounds: BeliefBounds) -> float:
-    """1e-3, times the largest reward if that is below 1. It widens for values above 1e8."""
+    """1e-3, times the largest reward if that is below 1. It widens where rounding would blur it."""
     size = max(abs(bounds.value()[1]), bounds.model.reward_scale)
     size = size if math.isfinite(size) else 0.0
-    return max(TOLERANCE * min(1.0, bounds.model.reward_scale), _RESOLUTION * size)
+    blurred = max(_RESOLUTION, rounding_share(bounds.model)) * size
+    return max(TOLERANCE * min(1.0, bounds.model.reward_scale), blurred)
 
 
 def plan_pomdp(
