@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import nonmarkov as nm
-from nonmarkov.agents.translating import translated
 from nonmarkov.states.listing import listed
 
 
@@ -42,7 +41,7 @@ def test_a_named_column_and_some_of_the_actions():
     own = nm.states.parse("obs").bind(model.interface)
     twin = nm.Agent(own, np.eye(8)[[agent.reset(seen) for seen in range(5)]])
     assert len(set(twin.policy[:5])) == 2
-    value = nm.evaluate(model, translated(agent, model)).value
+    value = nm.evaluate(model, agent).value
     assert value == pytest.approx(nm.evaluate(model, twin).value)
 
 

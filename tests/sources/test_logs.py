@@ -324,3 +324,21 @@ def test_the_real_logs(corpus):
         ignore="answer",
     )
     assert (rat.n_episodes, rat.observations.keys, rat.actions.value(0)) == (80, ("s1", "s2"), 1)
+
+
+def test_an_agent_from_a_log_opens_again(tmp_path):
+    log = nm.load(table(obs=None, mood=list("abaab"), age=[3, 4, 5, 3, 3], action=list("yxyyx")))
+    agent_for(log, "mood == 'a', age", [1, 5]).save(tmp_path / "agent.npz")
+    agent = nm.Agent.load(tmp_path / "agent.npz")
+    assert agent.state.interface == log.interface
+    assert [agent.reset(seen) for seen in [("a", 9), ("b", 5)]] == ["y", "x"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [("code == 5000", [0, 1, 0]), ("code > 100", [0, 1, 1]), ("code <= 5000", [1, 1, 0])],
+)
+def test_specs_compare_listed_numbers_by_value(spec, expected):
+    frame = table(obs=None, code=[10, 5000, 90000, 10, 10])
+    agent = agent_for(nm.load(pl.concat([frame] * 2)), spec, [1])
+    assert [agent.reset(code) for code in (10, 5000, 90000)] == expected

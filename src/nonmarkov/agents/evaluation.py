@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nonmarkov.agents.agent import Agent
+from nonmarkov.agents.translating import translated
 from nonmarkov.arrays import Floats
 from nonmarkov.errors import InputError
 from nonmarkov.processes.chains import chain_values
@@ -41,6 +42,7 @@ def evaluate_agent(
     steps: int | None = None,
 ) -> Evaluation:
     """`episodes`, `seed` and the budget `steps` matter only where episodes must be played."""
+    agent = translated(agent, process)
     _require_same_spaces(process, agent)
     if isinstance(process, Model) and (exact := exact_evaluation(process, agent)):
         return exact

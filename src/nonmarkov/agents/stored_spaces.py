@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nonmarkov.errors import InputError
+from nonmarkov.processes.column_spaces import Columns, Listed, Range
 from nonmarkov.processes.spaces import Array, Finite, Group, Interval, Space
 
 DEEPEST_SPACE = 50
@@ -47,6 +48,14 @@ def restore_space(stored: Any, depth: int = 0) -> Space:
         case {"kind": "Group", "parts": [*parts], "keys": keys}:
             if keys is None or _are_distinct(keys, len(parts)):
                 return Group(tuple(restore_space(part, depth + 1) for part in parts), tuples(keys))
+        case {"kind": "Range" | "Columns" as kind}:
+            base, own = ("Finite", Range) if kind == "Range" else ("Group", Columns)
+            plain = restore_space(stored | {"kind": base}, depth)
+            return own(*(getattr(plain, part.name) for part in fields(own)))
+        case {"kind": "Listed", "values": [_, *_] as values, "takes_nearest": bool(nearest)}:
+            is_plain = all(isinstance(value, str | int | float | None) for value in values)
+            if is_plain and _are_distinct(values, len(values)):
+                return Listed.of_values(values, nearest)
     raise ValueError("an impossible space")
 
 

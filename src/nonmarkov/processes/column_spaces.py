@@ -69,6 +69,12 @@ class Listed(Finite):
             return [min(max(above - 1, 0), above, key=lambda at: abs(known[at] - value))]
         raise InputError(f"{value!r} is not in the log. {suggestion(value, self.names or ())}")
 
+    def rank(self, number: float) -> float:
+        """What to compare a position with, in place of comparing its value with `number`."""
+        if not self._numbers:
+            return number
+        return bisect_left(self._numbers, number) - 0.5 * (number not in self._numbers)
+
     def _place(self, value: Any) -> int | None:
         try:
             return self._by_value[value]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from nonmarkov.errors import InputError, shortened, suggestion, whole_number
+from nonmarkov.processes.column_spaces import Listed
 from nonmarkov.processes.process import Interface
 from nonmarkov.processes.spaces import Array, Finite, Group, Interval, Space
 from nonmarkov.states import features as op
@@ -162,6 +163,9 @@ class SpecCompiler:
                 case ast.Name(name) if field.names and name not in SOURCES:
                     if name in field.names or name not in self._keys:
                         return self._number(field.start + field.index(name))
+                case ast.Constant() | ast.UnaryOp(ast.USub()) if isinstance(field, Listed):
+                    number = _constant(node)
+                    return self._number(field.index(number) if exact else field.rank(number))
                 case ast.Constant() | ast.UnaryOp(ast.USub()) if exact:
                     field.index(_constant(node))
         return self._single(node)
