@@ -30,9 +30,9 @@ class Origin:
     """Quoted for a shell, if the call came from the command line."""
     was_stopped: bool = False
     model: "Model | None" = field(default=None, repr=False)
-    """The small model that a table was learned on, from which the page predicts its limit."""
+    """Kept only if small, and never pickled: to predict a table's limit, or prune a diagram."""
     behaviour: tuple[Any, Any] = field(default=(None, None), repr=False)
-    """The `exploration` and `restart` that it was learned with."""
+    """The `exploration` and `restart` that the table was learned with."""
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"model": None}

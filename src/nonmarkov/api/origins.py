@@ -22,6 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _MOST_ITEMS_WRITTEN = 32
 _MOST_ENTRIES_KEPT = 200_000
+_REMEMBERING = ("solve", "discover")
 _is_inside = ContextVar("is_inside", default=False)
 _command: ContextVar[Sequence[str] | None] = ContextVar("command", default=None)
 
@@ -86,7 +87,9 @@ def _origin(name: str, given: BoundArguments) -> Origin:
         tuple(key for key, text in written.items() if text is None),
         " ".join(map(_quoted, command)) if (command := _command.get()) else None,
     )
-    if name == "learn" and isinstance(process, Model):
+    if isinstance(process, Model) and (
+        name == "learn" or (name in _REMEMBERING and not process.is_mdp)
+    ):
         entries = len(process.successors) + (
             process.emissions is not None and process.emissions.nnz
         )
@@ -99,7 +102,10 @@ def _origin(name: str, given: BoundArguments) -> Origin:
 def _marked(result: Any, origin: Origin) -> Any:
     if isinstance(result, Result):
         vars(result)["origin"] = origin  # not a field, so JSON and `replace` leave it out
-        _marked(getattr(result, "verdict", None), replace(origin, call=f"{origin.call}.verdict"))
+        _marked(
+            getattr(result, "verdict", None),
+            replace(origin, call=f"{origin.call}.verdict", model=None),
+        )
     return result
 
 

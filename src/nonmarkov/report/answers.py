@@ -14,7 +14,7 @@ from nonmarkov.discovery.result import Discovery
 from nonmarkov.experience.results import SampledDiscovery
 from nonmarkov.learning.result import Learning
 from nonmarkov.planning.result import Plan
-from nonmarkov.report.words import counted, label, number, span
+from nonmarkov.report.words import counted, label, margins, number, span
 from nonmarkov.states import Spec
 
 STATE, COST = "Is the state good enough?", "What does it cost?"
@@ -53,7 +53,7 @@ def subject(state: object) -> str:
 
 
 def estimate(value: float | None, interval: tuple[float, float]) -> str:
-    return f"{number(value)} (95% interval {span(interval)})"
+    return f"{number(value)} (95% interval {margins(interval)})"
 
 
 def memory_of(agent: Agent) -> str:
@@ -113,7 +113,7 @@ def _learning(result: Learning) -> Answer:
     effort = f"{counted(result.runs, 'run')} of {counted(result.steps, 'step')}"
     actions = result.agent.state.interface.actions
     choices = counted(actions.size, "action") if actions.is_finite else "continuous actions"
-    learned = f"The state is {memory_of(result.agent)}, with {choices}."
+    learned = f"Values at gamma = {result.gamma:g}, for {memory_of(result.agent)} and {choices}."
     if len(result.curve):
         promised = result.curve.start_value[:, -1]
         spread = f" ({span((promised.min(), promised.max()))} over the runs)" * (result.runs > 1)
@@ -122,11 +122,11 @@ def _learning(result: Learning) -> Answer:
             "need not be what its agent earns."
         )
     return Answer(
-        f"Q-learning at gamma = {result.gamma:g}: {effort}.",
+        f"Q-learning made {effort}.",
         {
             "What was learned?": learned,
-            CERTAINTY: f"Guarantee: {result.guarantee}. To judge the state, run check; to measure "
-            "the agent, run evaluate.",
+            STATE: "Learning cannot tell whether the state is good enough. To find out, run check.",
+            CERTAINTY: f"Guarantee: {result.guarantee}.",
         },
     )
 
@@ -145,7 +145,7 @@ def _plan(result: Plan) -> Answer:
 
 @answer.register
 def _evaluation(result: Evaluation) -> Answer:
-    how = f"95% interval {span(result.interval)}, from {counted(result.episodes, 'episode')}"
+    how = f"95% interval {margins(result.interval)}, from {counted(result.episodes, 'episode')}"
     plain = plain_return(result)
     return Answer(
         f"The agent's value at gamma = {result.gamma:g} is {number(result.value)} "

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from nonmarkov.arrays import Floats
 from nonmarkov.report.charts import Chart, Series
 
-_MOST_TICKS = 5
+_MOST_TICKS = 6
 _MARGIN = 0.05
 
 
@@ -72,8 +72,14 @@ def _ticks(axis: Axis, least_step: float) -> list[tuple[float, str]]:
     rough = max((axis.high - axis.low) / _MOST_TICKS, least_step)
     unit = 10.0 ** math.floor(math.log10(rough))
     step = next(size * unit for size in (1, 2, 5, 10) if size * unit >= rough)
-    values = step * np.arange(math.ceil(axis.low / step), math.floor(axis.high / step) + 1)
-    values = 10**values if axis.is_log else values
+    values: Floats = np.float64(step) * np.arange(
+        math.ceil(axis.low / step), math.floor(axis.high / step) + 1
+    )
+    if axis.is_log:
+        values = 10**values
+        if len(values) < 3:
+            values = np.outer(10.0 ** np.arange(math.floor(axis.low), axis.high), (1, 3)).ravel()
+            values = values[abs(axis.place(values) - 50) <= 50]
     return list(zip(axis.place(values).tolist(), map(_short, values.tolist()), strict=True))
 
 

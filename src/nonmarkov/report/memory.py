@@ -9,12 +9,16 @@ import numpy as np
 from nonmarkov.agents.agent import Agent
 from nonmarkov.agents.digit_agent import DigitAgent
 from nonmarkov.arrays import Ints
+from nonmarkov.processes.model import Model
 from nonmarkov.processes.spaces import Space
 from nonmarkov.report.diagram import Diagram, diagram_of
 from nonmarkov.report.words import counted, label
 from nonmarkov.states import Automaton, Spec, Table
+from nonmarkov.states.product import Product, product
 
 _MOST_NODES, _MOST_EDGES = 12, 26
+_WIDEST_IN_A_COLUMN = 540
+_MOST_PAIRS = 100_000
 _MOST_RULES, _MOST_MOVES, _MOST_NAMES = 12, 6, 3
 
 
@@ -26,6 +30,12 @@ class Memory:
     header: tuple[str, ...] = ()
     rows: list[tuple[str, ...]] = field(default_factory=list)
 
+    @property
+    def is_wide(self) -> bool:
+        if self.diagram is not None:
+            return self.diagram.width > _WIDEST_IN_A_COLUMN
+        return self.spec is not None or any(len(row[-1]) > 40 for row in self.rows)
+
 
 class _Node(NamedTuple):
     state: str
@@ -34,7 +44,7 @@ class _Node(NamedTuple):
     """For each other node, the observations that lead there."""
 
 
-def memory_view(agent: Agent) -> Memory | None:
+def memory_view(agent: Agent, model: Model | None) -> Memory | None:
     source = agent.state.source
     if isinstance(source, Spec):
         caption = "Give this as the state of any command or function."
@@ -42,7 +52,7 @@ def memory_view(agent: Agent) -> Memory | None:
     if isinstance(source, Table):
         return _groups(source, agent.state.interface.observations)
     if isinstance(source, Automaton) and not isinstance(agent, DigitAgent):
-        return _machine(agent, source)
+        return _machine(agent, source, model)
     return None
 
 
@@ -62,17 +72,24 @@ def _groups(table: Table, seen: Space) -> Memory:
     return Memory(caption, header=("state", "observations"), rows=rows)
 
 
-def _machine(agent: Agent, automaton: Automaton) -> Memory:
+def _machine(agent: Agent, automaton: Automaton, model: Model | None) -> Memory:
     """The nodes that the agent's own actions reach, the nearest to the start first."""
     interface, table = agent.state.interface, automaton.transitions
     is_own_state = np.array_equal(automaton.labels, np.arange(len(table)))
+    chain = None
+    if model and len(table) * model.n_states <= _MOST_PAIRS:
+        chain = product(model, agent.state, agent.acting_table)
 
     def name(node: int) -> str:
         return f"state {node}" if is_own_state else f"node {node}: state {automaton.labels[node]}"
 
     def moves(targets: Ints, origin: int) -> dict[int, str]:
+        seen: Ints = np.arange(len(targets))
+        if model and chain:
+            seen = _possible(model, chain, None if origin < 0 else automaton.labels[origin])
+        targets = targets[seen]
         others = np.unique(targets[targets != origin])[: _MOST_EDGES + 1].tolist()
-        return {to: _some(interface.observations, np.flatnonzero(targets == to)) for to in others}
+        return {to: _some(interface.observations, seen[targets == to]) for to in others}
 
     first = automaton.start
     if first.ndim == 0 and interface.observes_start:
@@ -85,19 +102,32 @@ def _machine(agent: Agent, automaton: Automaton) -> Memory:
         own = moves(table[node, action] if table.ndim == 3 else table[node], node)
         nodes[node] = _Node(name(node), label(interface.actions.name(action), 24), own)
         waiting += [to for to in own if to not in nodes and to not in waiting]
-    stays = "On any other observation the agent stays where it is."
+    stays = f"On any other observation{' that can happen' * bool(chain)}, the agent stays put."
     edges = [(at, to, seen) for at, each in nodes.items() for to, seen in each.moves.items()]
     if not waiting and len(edges) <= _MOST_EDGES:
         diagram = diagram_of({at: (each.action, each.state) for at, each in nodes.items()}, edges)
         caption = f"A box is a state with its best action. An arrow is what is seen next. {stays}"
         if len(nodes) - 1 < len(table):
-            caption += " States that only other actions lead to are left out."
+            caption += " States that it never reaches are left out."
         return Memory(caption, diagram=diagram)
     rows: list[tuple[str, ...]] = [
-        (each.state, each.action, _rule(each.moves)) for each in nodes.values()
+        ("start", "", _rule(entries)),
+        *((each.state, each.action, _rule(each.moves)) for at, each in nodes.items() if at >= 0),
     ]
     caption = f"Too large to draw. These are the rules nearest to the start. {stays}"
     return Memory(caption, header=("in", "do", "then on seeing → go to"), rows=rows)
+
+
+def _possible(model: Model, chain: Product, state: int | None) -> Ints:
+    """The observations that can follow the agent's action in a state, or open an episode."""
+    if state is None:
+        return np.flatnonzero(model.start)
+    own = chain.states == state
+    hidden, actions = chain.hidden[own].astype(np.int64), chain.actions[own, 0].astype(np.int64)
+    rows, entered = model.transitions[hidden * model.n_actions + actions].nonzero()
+    if model.emissions is None:
+        return np.unique(entered)
+    return np.unique(model.emissions[np.unique(actions[rows] * model.n_states + entered)].indices)
 
 
 def _rule(moves: dict[int, str]) -> str:

@@ -1,7 +1,6 @@
 """A result as HTML. It has no script and asks nothing of the network, and names stay text."""
 
 import operator
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -18,7 +17,7 @@ from nonmarkov.report.text import answer
 from nonmarkov.report.timelines import contrast_of
 from nonmarkov.report.words import inert, label
 
-_MOST_ROWS, _MOST_COLUMNS = 24, 10
+_MOST_ROWS, _MOST_COLUMNS, _LONGEST_NAME = 20, 10, 120
 
 
 def as_page(result: Any) -> str:
@@ -51,18 +50,14 @@ def _shown(value: Any) -> Any:
 
 def _contents(result: Any) -> dict[str, Any]:
     told, forecast, values = answer(result), forecast_for(result), values_of(result)
-    if forecast and forecast.words:
-        (first, reply), *others = told.points.items()
-        points = {first: reply, "What does the model say?": forecast.words, **dict(others)}
-        told = replace(told, points=points)
     agent = None if isinstance(result, Verdict) else getattr(result, "agent", None)
     return {
-        "answer": told,
+        "answer": forecast.added_to(told) if forecast else told,
         "origin": result.origin,
         "notes": result.notes,
         "contrast": contrast_of(result),
-        "memory": agent and memory_view(agent),
+        "memory": agent and memory_view(agent, result.origin and result.origin.model),
         "drawings": list(map(drawing_of, charts_of(result, forecast))),
-        "tables": [excerpt(values, _MOST_ROWS, _MOST_COLUMNS)] if values else [],
+        "tables": [excerpt(values, _MOST_ROWS, _MOST_COLUMNS, _LONGEST_NAME)] if values else [],
         "no_value": NO_VALUE,
     }

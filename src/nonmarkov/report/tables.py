@@ -51,6 +51,13 @@ class Excerpt(NamedTuple):
     rest: str
     """What was left out."""
 
+    @property
+    def width(self) -> int:
+        """In letters."""
+        return sum(
+            max(map(len, column)) + 3 for column in zip(self.header, *self.rows, strict=True)
+        )
+
 
 def values_of(result: Any) -> Values | None:
     if isinstance(result, Plan):
@@ -71,7 +78,7 @@ def values_of(result: Any) -> Values | None:
     return Values(title, agent.states, agent.state.name, agent.state.interface.actions, q, visits)
 
 
-def excerpt(values: Values, most_states: int, most_actions: int) -> Excerpt:
+def excerpt(values: Values, most_states: int, most_actions: int, longest: int) -> Excerpt:
     """With more actions than fit, it shows each state's best one."""
     shown, rest = np.arange(min(values.states, most_states)), []
     if len(shown) < values.states:
@@ -80,10 +87,12 @@ def excerpt(values: Values, most_states: int, most_actions: int) -> Excerpt:
             shown = np.argsort(-values.visits.sum(axis=1), kind="stable")[:most_states]
             which = "most visited"
         rest.append(f"the {which} {len(shown)} states")
-    names = [label(values.state_name(state)) for state in shown.tolist()]
+    names = [label(values.state_name(state), longest) for state in shown.tolist()]
     if isinstance(values.q, DigitAgent) or values.actions.size > most_actions:
         header, best = ["best action", "value"], [-1] * len(shown)
-        cells = [[label(name or NO_VALUE), _cell(value)] for name, value in values.best(shown)]
+        cells = [
+            [label(name or NO_VALUE, longest), _cell(value)] for name, value in values.best(shown)
+        ]
         rest.append("each state's best action")
     else:
         q = values.q[shown]

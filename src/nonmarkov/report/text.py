@@ -28,7 +28,7 @@ __all__ = [
     "span",
 ]
 
-_MOST_ROWS, _MOST_COLUMNS = 8, 6
+_MOST_ROWS, _MOST_COLUMNS, _LONGEST_NAME = 8, 6, 36
 _WIDTH = 100
 
 
@@ -62,13 +62,13 @@ def lines(result: Any) -> Iterable[str]:
     is_predicted = isinstance(result, Verdict) and result.limit is not None
     is_listed = isinstance(result, Learning) and result.q is not None
     if (is_predicted or is_listed) and (values := values_of(result)):
-        table = excerpt(values, _MOST_ROWS, _MOST_COLUMNS)
+        table = excerpt(values, _MOST_ROWS, _MOST_COLUMNS, _LONGEST_NAME)
         yield from ["", f"{table.title}:", *columns([table.header, *table.rows], "<>")]
         yield from filter(None, [table.rest])
 
 
 def _told(steps: list[Step]) -> Iterator[str]:
-    for action, observation, reward, _, skipped in steps:
+    for action, observation, reward, *_, skipped in steps:
         if skipped:
             yield f"... {skipped:,} more steps ..."
         if action is None:

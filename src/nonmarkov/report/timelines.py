@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from nonmarkov.checking.result import Timeline, Verdict
 from nonmarkov.experience.results import SampledVerdict
 from nonmarkov.processes.process import Interface
-from nonmarkov.report.words import label, name_of, number, span
+from nonmarkov.report.words import label, margins, name_of, number, span
 
-_KEPT_AT_EACH_END = 3
-_MOST_DIFFERENCES = 3
+_KEPT_AT_EACH_END = 2
+_KEPT_OF_A_RECORDING = 6
+_MOST_DIFFERENCES = 4
 
 
 class Step(NamedTuple):
@@ -17,8 +18,9 @@ class Step(NamedTuple):
     """None at the start."""
     observation: str | None
     reward: float | None
-    differs: bool = False
-    """From the other history, counting back from their ends."""
+    acts_otherwise: bool = False
+    """Than the other history, counting back from their ends."""
+    sees_otherwise: bool = False
     skipped: int = 0
     """How many steps were left out before this one."""
 
@@ -31,9 +33,10 @@ class Line(NamedTuple):
 @dataclass(frozen=True)
 class Contrast:
     lead: str
-    state: str
     action: str
     lines: tuple[Line, Line]
+    is_compared: bool
+    """Whether the steps say where the histories differ."""
 
 
 def verdict_of(result: Any) -> Verdict | None:
@@ -65,8 +68,13 @@ def contrast_of(result: Any) -> Contrast | None:
     low, high = (
         Line(
             # Recorded histories also differ in much that does not matter.
-            _shortened(steps if is_sampled else _compared(steps, other)),
-            span(ends) if is_sampled or ends[1] - ends[0] > verdict.tolerance else number(value),
+            _shortened(steps, _KEPT_OF_A_RECORDING),
+            margins(ends),
+        )
+        if is_sampled
+        else Line(
+            _shortened(_compared(steps, other), _KEPT_AT_EACH_END),
+            span(ends) if ends[1] - ends[0] > verdict.tolerance else number(value),
         )
         for steps, other, ends, value in zip(
             both, both[::-1], witness.intervals, witness.values, strict=True
@@ -78,20 +86,25 @@ def contrast_of(result: Any) -> Contrast | None:
         if is_sampled
         else f"Both of these histories end in state {state}, but action {action} differs in worth"
     )
-    return Contrast(lead, state, action, (low, high))
+    return Contrast(lead, action, (low, high), not is_sampled)
 
 
 def _compared(steps: list[Step], other: list[Step]) -> list[Step]:
+    facing = ([Step(None, None, None)] * len(steps) + other)[-len(steps) :]
     return [
-        step._replace(differs=at < -len(other) or step != other[at])
-        for at, step in enumerate(steps, -len(steps))
+        own._replace(
+            acts_otherwise=own.action not in (None, its.action),
+            sees_otherwise=own.observation not in (None, its.observation)
+            or own.reward not in (None, its.reward),
+        )
+        for own, its in zip(steps, facing, strict=True)
     ]
 
 
-def _shortened(steps: list[Step]) -> list[Step]:
-    differing = [at for at, step in enumerate(steps) if step.differs][-_MOST_DIFFERENCES:]
+def _shortened(steps: list[Step], last: int) -> list[Step]:
     places = range(len(steps))
-    kept = {*places[:_KEPT_AT_EACH_END], *differing, *places[-_KEPT_AT_EACH_END - 1 :]}
+    differing = [at for at in places if steps[at].acts_otherwise or steps[at].sees_otherwise]
+    kept = {*places[:_KEPT_AT_EACH_END], *differing[-_MOST_DIFFERENCES:], *places[-last:]}
     kept |= {at + 1 for at in kept if at + 2 in kept}  # A gap of one step saves nothing.
     shown = sorted(kept)
     return [

@@ -1,5 +1,6 @@
 """Numbers and users' names, as every view writes them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,6 +16,16 @@ def number(value: float | None) -> str:
 def span(interval: tuple[float, float]) -> str:
     low, high = map(number, interval)
     return low if low == high else f"{low} to {high}"
+
+
+def margins(interval: tuple[float, float]) -> str:
+    """A confidence interval, with no more digits than its width deserves."""
+    low, high = interval
+    digits = 6
+    if 0 < high - low < math.inf:
+        digits = 3 + max(math.floor(math.log10(max(-low, high) / (high - low))), 0)
+        digits = min(max(digits, len(f"{max(-low, high):.0f}")), 9)
+    return f"{low + 0.0:.{digits}g} to {high + 0.0:.{digits}g}"
 
 
 def counted(count: int, thing: str) -> str:
