@@ -72,6 +72,7 @@ def _origin(name: str, given: BoundArguments) -> Origin:
     arguments = given.arguments
     first = next(iter(arguments))
     written = {key: _literal(value) for key, value in arguments.items()}
+    written.pop("checkpoint", None)  # A second run would only read the first one's work.
     words = [
         (text or key) if key == first else f"{key}={text or key}"
         for key, text in written.items()

@@ -9,8 +9,11 @@ from numpy.typing import ArrayLike
 
 from nonmarkov.arrays import Floats
 from nonmarkov.learning.result import Curve
+from nonmarkov.offline.results import FromLog
 from nonmarkov.planning.aggregation.result import Aggregation
+from nonmarkov.planning.result import Plan
 from nonmarkov.report.forecast import Forecast
+from nonmarkov.report.timelines import verdict_of
 from nonmarkov.report.words import counted, label, number
 
 _MOST_TRACES = 6
@@ -40,9 +43,31 @@ class Chart:
     """Whether the x axis is logarithmic."""
 
 
+class Comparison(NamedTuple):
+    title: str
+    intervals: dict[str, tuple[float, float]]
+
+
+def comparison_of(result: Any) -> Comparison | None:
+    if isinstance(result, FromLog):
+        intervals = {"Logged behaviour": result.behaviour_interval, "Agent": result.interval}
+        is_known = not np.isnan(list(intervals.values())).any()
+        return Comparison("Value, as 95% intervals", intervals) if is_known else None
+    if isinstance(result, Plan):
+        return Comparison("Proved bounds", {"Optimal value": (result.lower, result.upper)})
+    if (verdict := verdict_of(result)) and (witness := verdict.witness):
+        intervals = dict(zip(("One history", "The other"), witness.intervals, strict=True))
+        return Comparison(f"The worth of action {label(witness.action_name, 24)}", intervals)
+    if (interval := getattr(result, "interval", None)) is not None:
+        is_exact = getattr(result, "exact", False)
+        return Comparison("Exact" if is_exact else "95% interval", {"Value": interval})
+    return None
+
+
 def charts_of(result: Any, forecast: Forecast | None) -> list[Chart]:
     charts = []
-    if frontier := [each for each in getattr(result, "frontier", ()) if np.isfinite(each.value)]:
+    frontier = [each for each in getattr(result, "frontier", ()) if np.isfinite(each.value)]
+    if len(frontier) > 1:
         charts.append(_frontier(result, [(each.states, each.value) for each in frontier]))
     if isinstance(curve := getattr(result, "curve", None), Curve) and len(curve) > 1:
         charts += _learning(result, curve, forecast)
@@ -74,6 +99,7 @@ def _frontier(result: Any, points: list[tuple[int, float]]) -> Chart:
     levels = {
         "Proved bound": result.upper,
         "Last observation alone": getattr(result, "memoryless_value", None),
+        "Logged behaviour": getattr(result, "behaviour_value", None),
     }
     is_exact = getattr(result, "exact", not hasattr(result, "interval"))
     return Chart(

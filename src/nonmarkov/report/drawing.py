@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nonmarkov.arrays import Floats
-from nonmarkov.report.charts import Chart, Series
+from nonmarkov.report.charts import Chart, Comparison, Series
 
 _MOST_TICKS = 6
 _MARGIN = 0.05
@@ -42,6 +42,12 @@ class Drawing(NamedTuple):
     levels: list[float]
 
 
+class Ranges(NamedTuple):
+    comparison: Comparison
+    x_ticks: list[tuple[float, str]]
+    places: list[list[float]]
+
+
 def drawing_of(chart: Chart) -> Drawing:
     heights: list[ArrayLike] = [[value for _, value in chart.levels]]
     for each in chart.series:
@@ -72,15 +78,19 @@ def _ticks(axis: Axis, least_step: float) -> list[tuple[float, str]]:
     rough = max((axis.high - axis.low) / _MOST_TICKS, least_step)
     unit = 10.0 ** math.floor(math.log10(rough))
     step = next(size * unit for size in (1, 2, 5, 10) if size * unit >= rough)
-    values: Floats = np.float64(step) * np.arange(
-        math.ceil(axis.low / step), math.floor(axis.high / step) + 1
-    )
+    values = [step * at for at in range(math.floor(axis.low / step), math.ceil(axis.high / step))]
     if axis.is_log:
-        values = 10**values
-        if len(values) < 3:
-            values = np.outer(10.0 ** np.arange(math.floor(axis.low), axis.high), (1, 3)).ravel()
-            values = values[abs(axis.place(values) - 50) <= 50]
-    return list(zip(axis.place(values).tolist(), map(_short, values.tolist()), strict=True))
+        multiples = (1, 3) if axis.high - axis.low < 3 else (1,)
+        values = [multiple * 10**power for power in values for multiple in multiples]
+    ticks = zip(axis.place(values).tolist(), map(_short, values), strict=True)
+    return [(place, text) for place, text in ticks if 0 <= place <= 100]
+
+
+def ranges_of(comparison: Comparison) -> Ranges:
+    """An endless interval runs to the edge."""
+    x = _axis(list(comparison.intervals.values()), is_log=False, is_downward=False)
+    places = [x.place(ends).clip(0, 100).tolist() for ends in comparison.intervals.values()]
+    return Ranges(comparison, _ticks(x, least_step=0), places)
 
 
 def _short(value: float) -> str:

@@ -12,6 +12,7 @@ from nonmarkov.agents.digit_agent import DigitAgent
 from nonmarkov.checking.result import Witness
 from nonmarkov.errors import InputError, suggestion
 from nonmarkov.learning.result import Curve
+from nonmarkov.offline.results import FromLog
 from nonmarkov.processes.process import Interface
 from nonmarkov.report.tables import Values, values_of
 from nonmarkov.report.timelines import interface_of, steps_of, verdict_of
@@ -26,6 +27,8 @@ def as_frame(result: Any, table: str | None) -> pl.DataFrame:
 
 def _tables(result: Any) -> Iterator[tuple[str, Callable[[], pl.DataFrame]]]:
     """The main one comes first."""
+    if isinstance(result, FromLog):
+        yield "states", result.states_table
     if values := values_of(result):
         if not isinstance(values.q, DigitAgent):
             yield "q", partial(_q, values)

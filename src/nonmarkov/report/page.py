@@ -8,16 +8,18 @@ import jinja2
 from markupsafe import Markup
 
 from nonmarkov.checking.result import Verdict
-from nonmarkov.report.charts import charts_of
-from nonmarkov.report.drawing import drawing_of
+from nonmarkov.offline.results import FromLog
+from nonmarkov.report.charts import charts_of, comparison_of
+from nonmarkov.report.drawing import drawing_of, ranges_of
 from nonmarkov.report.forecast import forecast_for
 from nonmarkov.report.memory import memory_view
-from nonmarkov.report.tables import NO_VALUE, excerpt, values_of
+from nonmarkov.report.tables import NO_VALUE, advice_of, excerpt, values_of
 from nonmarkov.report.text import answer
 from nonmarkov.report.timelines import contrast_of
 from nonmarkov.report.words import inert, label
 
-_MOST_ROWS, _MOST_COLUMNS, _LONGEST_NAME = 20, 10, 120
+_ROOM = (20, 10, 120)
+"""For a table: its states, its actions, and the letters of a name."""
 
 
 def as_page(result: Any) -> str:
@@ -51,6 +53,9 @@ def _shown(value: Any) -> Any:
 def _contents(result: Any) -> dict[str, Any]:
     told, forecast, values = answer(result), forecast_for(result), values_of(result)
     agent = None if isinstance(result, Verdict) else getattr(result, "agent", None)
+    table, comparison = values and excerpt(values, *_ROOM), None
+    if isinstance(result, FromLog):
+        table, comparison = advice_of(result, *_ROOM), comparison_of(result)
     return {
         "answer": forecast.added_to(told) if forecast else told,
         "origin": result.origin,
@@ -58,6 +63,7 @@ def _contents(result: Any) -> dict[str, Any]:
         "contrast": contrast_of(result),
         "memory": agent and memory_view(agent, result.origin and result.origin.model),
         "drawings": list(map(drawing_of, charts_of(result, forecast))),
-        "tables": [excerpt(values, _MOST_ROWS, _MOST_COLUMNS, _LONGEST_NAME)] if values else [],
+        "table": table,
+        "ranges": comparison and ranges_of(comparison),
         "no_value": NO_VALUE,
     }

@@ -11,13 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from nonmarkov.agents.digit_agent import DigitAgent
-from nonmarkov.agents.evaluation import Evaluation
-from nonmarkov.planning.result import Plan
-from nonmarkov.report.charts import Chart, charts_of
+from nonmarkov.offline.results import FromLog
+from nonmarkov.report.charts import Chart, charts_of, comparison_of
 from nonmarkov.report.forecast import forecast_for
 from nonmarkov.report.tables import Values, values_of
 from nonmarkov.report.text import answer
-from nonmarkov.report.timelines import verdict_of
 from nonmarkov.report.words import counted, label
 
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -42,12 +40,11 @@ def as_figure(result: Any) -> Figure:
     panels: list[Any] = [
         partial(_chart, chart) for chart in charts_of(result, forecast_for(result))
     ]
-    if not panels:
-        values = values_of(result)
-        if intervals := _intervals_of(result):
-            panels.append(partial(_intervals, *intervals))
-        if values and values.states:
-            panels.append(partial(_table, values))
+    is_bare = not panels
+    if (is_bare or isinstance(result, FromLog)) and (comparison := comparison_of(result)):
+        panels.insert(0, partial(_intervals, *comparison))
+    if is_bare and (values := values_of(result)) and values.states:
+        panels.append(partial(_table, values))
     figure = _NotebookFigure(figsize=(5.5 * max(len(panels), 1), 4.2), layout="constrained")
     for place, draw in enumerate(panels, 1):
         draw(figure.add_subplot(1, len(panels), place))
@@ -71,17 +68,6 @@ def _chart(chart: Chart, axes: Axes) -> None:
         axes.set_xscale("log")
     for text in axes.legend(fontsize="small").get_texts():
         text.set(**_PLAIN)
-
-
-def _intervals_of(result: Any) -> tuple[str, dict[str, tuple[float, float]]] | None:
-    if isinstance(result, Plan):
-        return "Proved bounds", {"Optimal value": (result.lower, result.upper)}
-    if (verdict := verdict_of(result)) and (witness := verdict.witness):
-        title = f"The worth of action {label(witness.action_name, 24)}"
-        return title, dict(zip(("One history", "The other"), witness.intervals, strict=True))
-    if isinstance(result, Evaluation):
-        return "Exact" if result.exact else "95% interval", {"Value": result.interval}
-    return None
 
 
 def _intervals(title: str, intervals: dict[str, tuple[float, float]], axes: Axes) -> None:

@@ -9,12 +9,14 @@ import numpy as np
 from nonmarkov.agents.digit_agent import DigitAgent, _decide, spelling_for
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.checking.result import Verdict
+from nonmarkov.offline.results import FromLog
 from nonmarkov.planning.result import Plan
 from nonmarkov.processes.spaces import Finite, Space
 from nonmarkov.report.timelines import interface_of
 from nonmarkov.report.words import counted, label, name_of, number
 
 NO_VALUE = "–"
+_VALUE = "value: "
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +49,10 @@ class Excerpt(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     best: list[int]
-    """The column of each row that holds its best value."""
+    """The column to mark in each row, or -1."""
     rest: str
     """What was left out."""
+    marks: str = "Each state's best action is marked."
 
     @property
     def width(self) -> int:
@@ -67,7 +70,8 @@ def values_of(result: Any) -> Values | None:
         known = interface_of(result)
         name = known.observations.name if known else states.name
         return Values("Q*", states.size, name, known.actions if known else actions, result.q)
-    if (agent := getattr(result, "agent", None)) is None:
+    # The table of an agent from a log ranks actions by caution too, so holds no plain values.
+    if (agent := getattr(result, "agent", None)) is None or isinstance(result, FromLog):
         return None
     title = "The agent's Q table"
     if isinstance(result, Verdict) and result.limit is not None:
@@ -106,6 +110,35 @@ def excerpt(values: Values, most_states: int, most_actions: int, longest: int) -
     )
     rows = [[name, *row] for name, row in zip(names, cells, strict=True)]
     return Excerpt(values.title, ["state", *header], rows, best, whole * bool(rest))
+
+
+def advice_of(result: FromLog, most_states: int, most_actions: int, longest: int) -> Excerpt:
+    table = result.states_table()
+    valued = [name for name in table.columns if name.startswith(_VALUE)]
+    valued = valued if len(valued) <= most_actions else []
+    rows = [
+        [
+            label(row["meaning"], longest),
+            f"{row['visits']:,}",
+            label(str(row["usual_action"])),
+            label(str(row["recommendation"])) + " (fallback)" * row["fallback"],
+            f"{row['support']:,}",
+            *(NO_VALUE if row[name] is None else f"{row[name]:.4g}" for name in valued),
+        ]
+        for row in table.head(most_states).iter_rows(named=True)
+    ]
+    header = ["state", "visits", "usual", "recommended", "support", *map(label, valued)]
+    rest = (
+        "Support counts the steps of the recommended action that the agent learned from. In a "
+        "fallback the data is too thin to compare actions."
+    )
+    if len(rows) < len(table):
+        rest += f" Shown: the most visited {len(rows)} of {counted(len(table), 'state')}."
+    marked = header.index("recommended")
+    is_new = table["recommendation"] != table["usual_action"]
+    best = [marked if each else -1 for each in is_new.head(most_states)]
+    marks = "Advice that differs from the usual action is marked."
+    return Excerpt("What to do in each state", header, rows, best, rest, marks)
 
 
 def _cell(value: float) -> str:

@@ -9,7 +9,8 @@ from typing import Any
 from nonmarkov.checking.result import Verdict
 from nonmarkov.discovery.result import Discovery
 from nonmarkov.learning.result import Learning
-from nonmarkov.report import aggregation, judgements
+from nonmarkov.offline.results import FromLog
+from nonmarkov.report import aggregation, judgements, offline_text
 from nonmarkov.report.answers import answer
 from nonmarkov.report.tables import excerpt, values_of
 from nonmarkov.report.timelines import Step, contrast_of
@@ -54,7 +55,9 @@ def lines(result: Any) -> Iterable[str]:
         yield from ["", f"{contrast.lead}:"]
         for steps, worth in contrast.lines:
             yield f"  {worth} after: {'; '.join(_told(steps))}"
-    if isinstance(result, Discovery):
+    if isinstance(result, FromLog):
+        yield from ["", *offline_text.recommendations(result)]
+    elif isinstance(result, Discovery):
         rows = [(f"{point.states:,}", number(point.value)) for point in result.frontier]
         if len(rows) > 2 * _MOST_ROWS:
             rows[_MOST_ROWS:-_MOST_ROWS] = [("...", "")]
@@ -68,9 +71,9 @@ def lines(result: Any) -> Iterable[str]:
 
 
 def _told(steps: list[Step]) -> Iterator[str]:
-    for action, observation, reward, *_, skipped in steps:
+    for place, (action, observation, reward, *_, skipped) in enumerate(steps):
         if skipped:
-            yield f"... {skipped:,} more steps ..."
+            yield f"... {skipped:,} more steps ..." if place else "..."
         if action is None:
             yield "start" if observation is None else f"start in {label(observation)}"
         else:

@@ -68,16 +68,16 @@ def contrast_of(result: Any) -> Contrast | None:
     low, high = (
         Line(
             # Recorded histories also differ in much that does not matter.
-            _shortened(steps, _KEPT_OF_A_RECORDING),
+            _shortened(steps, _KEPT_AT_EACH_END * _has_start(history), _KEPT_OF_A_RECORDING),
             margins(ends),
         )
         if is_sampled
         else Line(
-            _shortened(_compared(steps, other), _KEPT_AT_EACH_END),
+            _shortened(_compared(steps, other), _KEPT_AT_EACH_END, _KEPT_AT_EACH_END),
             span(ends) if ends[1] - ends[0] > verdict.tolerance else number(value),
         )
-        for steps, other, ends, value in zip(
-            both, both[::-1], witness.intervals, witness.values, strict=True
+        for history, steps, other, ends, value in zip(
+            witness.histories, both, both[::-1], witness.intervals, witness.values, strict=True
         )
     )
     lead = (
@@ -87,6 +87,11 @@ def contrast_of(result: Any) -> Contrast | None:
         else f"Both of these histories end in state {state}, but action {action} differs in worth"
     )
     return Contrast(lead, action, (low, high), not is_sampled)
+
+
+def _has_start(history: Timeline) -> bool:
+    """A very long recording is kept only from some step on."""
+    return history.text.startswith("start")
 
 
 def _compared(steps: list[Step], other: list[Step]) -> list[Step]:
@@ -101,10 +106,10 @@ def _compared(steps: list[Step], other: list[Step]) -> list[Step]:
     ]
 
 
-def _shortened(steps: list[Step], last: int) -> list[Step]:
+def _shortened(steps: list[Step], first: int, last: int) -> list[Step]:
     places = range(len(steps))
     differing = [at for at in places if steps[at].acts_otherwise or steps[at].sees_otherwise]
-    kept = {*places[:_KEPT_AT_EACH_END], *differing[-_MOST_DIFFERENCES:], *places[-last:]}
+    kept = {*places[:first], *differing[-_MOST_DIFFERENCES:], *places[-last:]}
     kept |= {at + 1 for at in kept if at + 2 in kept}  # A gap of one step saves nothing.
     shown = sorted(kept)
     return [

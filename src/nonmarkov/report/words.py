@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from nonmarkov.processes.spaces import Finite, Space
+from nonmarkov.processes.spaces import Finite, Group, Interval, Space
 
 _LONGEST_LABEL = 60
 
@@ -51,6 +51,11 @@ def label(name: str, longest: int = _LONGEST_LABEL) -> str:
 def name_of(space: Space | None, value: Any) -> str:
     if isinstance(space, Finite):
         return space.name(space.index(value))
+    if isinstance(space, Group) and space.keys:
+        parts = zip(space.keys, space.parts, strict=True)
+        return ", ".join(f"{key}={name_of(part, value[key])}" for key, part in parts)
+    if isinstance(space, Interval):
+        return f"{value:.4g}"
     return " ".join(str(value).split())  # NumPy breaks long arrays into lines
 
 
