@@ -4,6 +4,7 @@ from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
+import polars as pl
 import pytest
 
 import nonmarkov as nm
@@ -35,6 +36,21 @@ def long_named_mdp():
     )
 
 
+def shop_log():
+    """A coupon pays only after the basket was seen."""
+    rng, rows = np.random.default_rng(0), np.arange(4_000)
+    pages, gifts = rng.integers(3, size=len(rows)), rng.integers(2, size=len(rows))
+    is_due = (np.roll(pages, 1) == 2) & (rows % 8 > 0)
+    columns = {
+        "episode": rows // 8,
+        "<b>page": np.array(["home", "search", "<script>ran=1</script>"])[pages],
+        "action": np.array(["nothing", "=coupon"])[gifts],
+        "reward": (is_due == gifts) + rng.normal(0, 0.3, len(rows)),
+        "terminated": rows % 8 == 7,
+    }
+    return pl.DataFrame(columns)
+
+
 MAKERS = {
     "solve": lambda: nm.solve("tiger"),
     "maze": lambda: nm.solve("t-maze:20"),
@@ -50,6 +66,10 @@ MAKERS = {
     "played check": lambda: nm.check("keys", "action", steps=10_000),
     "played solve": lambda: nm.solve("keys", steps=20_000),
     "played discover": lambda: nm.discover("keys", steps=20_000),
+    "log solve": lambda: nm.solve(shop_log()),
+    "log check": lambda: nm.check(shop_log()),
+    "log learn": lambda: nm.learn(shop_log(), "obs, lag(obs, 1)"),
+    "log evaluate": lambda: nm.evaluate(shop_log(), result_named("log learn").agent),
     "one step": lambda: nm.learn("tiger", steps=1),
     "odd solve": lambda: nm.solve(oddly_named_tiger()),
     "odd check": lambda: nm.check(oddly_named_tiger()),

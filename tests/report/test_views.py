@@ -12,6 +12,7 @@ from nonmarkov.report.charts import charts_of
 from nonmarkov.report.drawing import drawing_of
 from nonmarkov.report.forecast import forecast_for
 from nonmarkov.report.memory import memory_view
+from nonmarkov.report.tables import advice_of
 from nonmarkov.report.text import answer, as_text
 from nonmarkov.report.timelines import contrast_of
 from nonmarkov.report.words import margins
@@ -23,7 +24,7 @@ def prose(result):
 
 def test_the_text_is_a_screenful_of_the_pages_sentences(result):
     text, page = as_text(result), html.unescape(result._repr_html_())
-    assert len(text.splitlines()) <= 26
+    assert len(text.partition("\nNote:")[0].splitlines()) <= 26
     assert text.replace("\n", "").isprintable()
     told = answer(result)
     for sentence in [told.headline, *list(told.points.values())[:1]]:
@@ -42,8 +43,8 @@ def test_the_headline_follows_the_facts(made):
     assert answer(one_action).headline.endswith("at no cost here.")
 
 
-@pytest.mark.parametrize("name", ["played check", "played solve", "played discover"])
-def test_play_proves_nothing(made, name):
+@pytest.mark.parametrize("name", ["played check", "played solve", "played discover", "log solve"])
+def test_data_proves_nothing(made, name):
     assert "proved" not in made(name)._repr_html_().casefold()
 
 
@@ -142,6 +143,26 @@ def test_frames_hold_the_results_own_numbers(made, names):
     assert made("plan").to_frame()["state"].to_list() == ["00", "01", "10", "11"]
     with pytest.raises(nm.InputError, match="Did you mean 'frontier'"):
         solved.to_frame("frontire")
+
+
+def test_a_logs_page_and_frame_give_its_advice(made):
+    learned = made("log learn")
+    assert learned.to_frame().equals(learned.states_table())
+    rows = advice_of(learned, 20, 10, 200).rows
+    assert len(rows) == 12
+    for meaning, advice, *_ in rows:
+        assert advice == ("=coupon" if "script" in meaning.partition("previous")[2] else "nothing")
+    assert "better than the logged behaviour" in learned._repr_html_()
+
+
+def test_a_long_spec_is_abridged_in_sentences_but_given_whole(made):
+    spec = f"obs, bins(reward, {list(range(40))})"
+    solved = made("played solve")
+    state = nm.states.parse(spec).bind(solved.agent.state.interface)
+    solved = replace(solved, agent=nm.Agent(state, np.zeros((0, 2))))
+    assert "uses obs, bins(reward, […])" in prose(solved)
+    assert spec in prose(solved)
+    assert spec in solved._repr_html_()
 
 
 def test_among_a_billion_actions_the_one_shown_is_the_agents(made):

@@ -3,6 +3,7 @@
 "Proved" is said only of what a model's tables prove. Estimates come with their intervals.
 """
 
+import re
 from dataclasses import dataclass, field
 from functools import singledispatch
 from typing import Any, NamedTuple
@@ -19,7 +20,8 @@ from nonmarkov.states import Spec
 
 STATE, COST = "Is the state good enough?", "What does it cost?"
 MEMORY, CERTAINTY = "Which memory is needed?", "How sure is this?"
-LONGEST_SPEC = 300
+_LONGEST_SPEC, _LONGEST_SUBJECT = 120, 50
+_EDGES = re.compile(r"\[[-+\d.e]+(, [-+\d.e]+){4,}\]")
 
 
 class Amount(NamedTuple):
@@ -47,9 +49,19 @@ def sentences(*parts: str | None) -> str:
     return " ".join(filter(None, parts))
 
 
-def subject(state: object) -> str:
-    text = str(state)
-    return "The last observation" if text == "obs" else f"The state {label(text, LONGEST_SPEC)}"
+def brief(spec: object) -> str:
+    """For use in a sentence: without long lists of numbers."""
+    return label(_EDGES.sub("[…]", str(spec)), _LONGEST_SPEC)
+
+
+def subject(state: object, otherwise: str = "the state") -> str:
+    if (text := brief(state)) == "obs":
+        return "the last observation"
+    return f"the state {text}" if len(text) <= _LONGEST_SUBJECT else otherwise
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def estimate(value: float | None, interval: tuple[float, float]) -> str:
@@ -60,7 +72,7 @@ def memory_of(agent: Agent) -> str:
     states = counted(agent.states, "state")
     if not isinstance(spec := agent.state.source, Spec):
         return f"a {'memory' if agent.state.by_observation is None else 'map'} of {states}"
-    what = "the last observation" if spec.text == "obs" else label(spec.text, LONGEST_SPEC)
+    what = "the last observation" if spec.text == "obs" else brief(spec)
     return f"{what} ({states})"
 
 

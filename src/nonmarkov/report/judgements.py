@@ -9,12 +9,13 @@ from nonmarkov.experience.results import SampledVerdict
 from nonmarkov.report.answers import (
     CERTAINTY,
     COST,
-    LONGEST_SPEC,
     MEMORY,
     STATE,
     Amount,
     Answer,
     answer,
+    brief,
+    capitalized,
     estimate,
     memory_of,
     plain_return,
@@ -23,12 +24,12 @@ from nonmarkov.report.answers import (
     sentences,
     subject,
 )
-from nonmarkov.report.words import counted, label, number, span
+from nonmarkov.report.words import counted, number, span
 from nonmarkov.states import Spec
 
 
 def headline(verdict: Verdict) -> str:
-    state = subject(verdict.state)
+    state = capitalized(subject(verdict.state))
     if verdict.status == "uniform":
         return f"{state} is good enough."
     if verdict.status == "undecided":
@@ -37,7 +38,8 @@ def headline(verdict: Verdict) -> str:
         return f"{state} could not be judged."
     if _is_free(verdict):
         return f"{state} leaves something out, at no cost here."
-    if verdict.loss is not None and verdict.loss > verdict.tolerance:
+    gain = getattr(verdict, "gain_interval", None)
+    if (gain[0] if gain else verdict.loss or 0) > verdict.tolerance:
         return f"{state} is not good enough."
     return f"{state} leaves something out."
 
@@ -58,15 +60,17 @@ def judgement(verdict: Verdict) -> str:
 
 
 def _tested(verdict: SampledVerdict) -> str:
+    state = subject(verdict.state)
     chance = "p < 1e-15" if (verdict.p_value or 0) < 1e-15 else f"p = {verdict.p_value:.2g}"
     if verdict.status == "undecided":
         gap = f"A gap in value under {verdict.detectable:.2g}, or one in rare histories,"
         return (
-            f"It is undecided: the test found nothing that it lacks ({chance}). "
+            f"It is undecided: the test found nothing that {state} lacks ({chance}). "
             f"{gap if math.isfinite(verdict.detectable) else 'Any gap'} could have been missed."
         )
-    feature = label(str(verdict.feature), LONGEST_SPEC)
-    return f"A test finds that it is not Q-uniform ({chance}). It lacks {feature}."
+    return (
+        f"A test finds that {state} is not Q-uniform ({chance}). It lacks {brief(verdict.feature)}."
+    )
 
 
 def _bounded(interval: tuple[float, float]) -> str:
@@ -124,14 +128,12 @@ def _sampled_verdict(result: SampledVerdict) -> Answer:
             f"{estimate(result.gain, result.gain_interval)}, from {number(result.value)}."
         )
     if result.feature is not None:
-        memory = f"Try adding {label(result.feature, LONGEST_SPEC)}, or run solve to search."
+        memory = f"Try adding {brief(result.feature)}, or run solve to search."
     certainty = (
         f"This is a test at the level {result.level:g}, and took {counted(result.steps, 'step')}. "
         "Data alone never proves a state good enough."
     )
     points = {STATE: judgement(result), COST: cost, MEMORY: memory, CERTAINTY: certainty}
-    if result.gain_interval is not None and result.gain_interval[0] > 0:
-        return Answer(f"{subject(result.state)} is not good enough.", _answered(points))
     return Answer(headline(result), _answered(points))
 
 
@@ -177,12 +179,12 @@ def _solved(result: Solution) -> str:
         return headline(verdict)
     memory = memory_of(result.agent)
     if isinstance(result.agent.state.source, Spec):
-        memory = f"the state {label(str(result.agent.state), LONGEST_SPEC)}"
-    memory = memory[0].upper() + memory[1:]
+        memory = subject(result.agent.state, otherwise="another state")
+    memory = capitalized(memory)
     if not result.exact:
         return f"{headline(verdict)} {memory} earned more."
     effect = "fixes it" if result.converged else "does better"
-    return f"{subject(verdict.state)} is not good enough. {memory} {effect}."
+    return f"{capitalized(subject(verdict.state))} is not good enough. {memory} {effect}."
 
 
 def _amounts(result: Solution) -> tuple[Amount, ...]:

@@ -29,6 +29,7 @@ class Memory:
     diagram: Diagram | None = None
     header: tuple[str, ...] = ()
     rows: list[tuple[str, ...]] = field(default_factory=list)
+    title: str = "The memory"
 
     @property
     def is_wide(self) -> bool:
@@ -69,7 +70,7 @@ def _groups(table: Table, seen: Space) -> Memory:
     ]
     caption = f"Nothing is remembered: the observations fall into {counted(len(states), 'state')}."
     caption += f" These are the first {len(rows)}." * (len(rows) < len(states))
-    return Memory(caption, header=("state", "observations"), rows=rows)
+    return Memory(caption, header=("state", "observations"), rows=rows, title="The states")
 
 
 def _machine(agent: Agent, automaton: Automaton, model: Model | None) -> Memory:

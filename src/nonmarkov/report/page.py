@@ -12,7 +12,7 @@ from nonmarkov.offline.results import FromLog
 from nonmarkov.report.charts import charts_of, comparison_of
 from nonmarkov.report.drawing import drawing_of, ranges_of
 from nonmarkov.report.forecast import forecast_for
-from nonmarkov.report.memory import memory_view
+from nonmarkov.report.memory import Memory, memory_view
 from nonmarkov.report.tables import NO_VALUE, advice_of, excerpt, values_of
 from nonmarkov.report.text import answer
 from nonmarkov.report.timelines import contrast_of
@@ -52,7 +52,12 @@ def _shown(value: Any) -> Any:
 
 def _contents(result: Any) -> dict[str, Any]:
     told, forecast, values = answer(result), forecast_for(result), values_of(result)
-    agent = None if isinstance(result, Verdict) else getattr(result, "agent", None)
+    memory = None
+    if isinstance(result, Verdict):
+        if result.state != "obs" and result.state not in told.headline:
+            memory = Memory("", spec=result.state, title="The state that was checked")
+    elif agent := getattr(result, "agent", None):
+        memory = memory_view(agent, result.origin and result.origin.model)
     table, comparison = values and excerpt(values, *_ROOM), None
     if isinstance(result, FromLog):
         table, comparison = advice_of(result, *_ROOM), comparison_of(result)
@@ -61,7 +66,7 @@ def _contents(result: Any) -> dict[str, Any]:
         "origin": result.origin,
         "notes": result.notes,
         "contrast": contrast_of(result),
-        "memory": agent and memory_view(agent, result.origin and result.origin.model),
+        "memory": memory,
         "drawings": list(map(drawing_of, charts_of(result, forecast))),
         "table": table,
         "ranges": comparison and ranges_of(comparison),

@@ -119,15 +119,15 @@ def advice_of(result: FromLog, most_states: int, most_actions: int, longest: int
     rows = [
         [
             label(row["meaning"], longest),
-            f"{row['visits']:,}",
-            label(str(row["usual_action"])),
             label(str(row["recommendation"])) + " (fallback)" * row["fallback"],
+            label(str(row["usual_action"])),
+            f"{row['visits']:,}",
             f"{row['support']:,}",
             *(NO_VALUE if row[name] is None else f"{row[name]:.4g}" for name in valued),
         ]
         for row in table.head(most_states).iter_rows(named=True)
     ]
-    header = ["state", "visits", "usual", "recommended", "support", *map(label, valued)]
+    header = ["state", "recommended", "usual", "visits", "support", *map(label, valued)]
     rest = (
         "Support counts the steps of the recommended action that the agent learned from. In a "
         "fallback the data is too thin to compare actions."

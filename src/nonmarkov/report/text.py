@@ -6,15 +6,17 @@ from collections.abc import Iterable, Iterator
 from functools import singledispatch
 from typing import Any
 
+from nonmarkov.api.solution import Solution
 from nonmarkov.checking.result import Verdict
 from nonmarkov.discovery.result import Discovery
 from nonmarkov.learning.result import Learning
 from nonmarkov.offline.results import FromLog
 from nonmarkov.report import aggregation, judgements, offline_text
-from nonmarkov.report.answers import answer
+from nonmarkov.report.answers import answer, brief
 from nonmarkov.report.tables import excerpt, values_of
 from nonmarkov.report.timelines import Step, contrast_of
 from nonmarkov.report.words import columns, counted, inert, label, number, span
+from nonmarkov.states import Spec
 
 # Importing a module registers its answers.
 __all__ = [
@@ -51,7 +53,10 @@ def lines(result: Any) -> Iterable[str]:
     yield from map(inert, [told.headline, *told.points.values()])
     if told.amounts:
         yield from ["", f"{told.caption}:", *columns(told.amounts, "<><")]
-    if contrast := contrast_of(result):
+    if spec := _abridged_spec(result):
+        yield from ["", f"The state in full: {inert(spec)}"]
+    is_advice = isinstance(result, FromLog) and not isinstance(result, Verdict)
+    if not is_advice and (contrast := contrast_of(result)):
         yield from ["", f"{contrast.lead}:"]
         for steps, worth in contrast.lines:
             yield f"  {worth} after: {'; '.join(_told(steps))}"
@@ -68,6 +73,12 @@ def lines(result: Any) -> Iterable[str]:
         table = excerpt(values, _MOST_ROWS, _MOST_COLUMNS, _LONGEST_NAME)
         yield from ["", f"{table.title}:", *columns([table.header, *table.rows], "<>")]
         yield from filter(None, [table.rest])
+
+
+def _abridged_spec(result: Any) -> str | None:
+    """A spec that was found, if the sentences do not give all of it."""
+    found = result.agent.state.source if isinstance(result, Solution | Discovery) else None
+    return found.text if isinstance(found, Spec) and brief(found) != found.text else None
 
 
 def _told(steps: list[Step]) -> Iterator[str]:
