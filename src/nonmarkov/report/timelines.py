@@ -47,10 +47,10 @@ def steps_of(history: Timeline, interface: Interface | None) -> list[Step]:
     seen, done = (interface.observations, interface.actions) if interface else (None, None)
     actions = [None, *(name_of(done, action) for action in history.actions)]
     rewards = [None, *(history.rewards or [None] * len(history))]
-    return [
-        Step(action, None if observation is None else name_of(seen, observation), reward)
-        for action, observation, reward in zip(actions, history.observations, rewards, strict=True)
-    ]
+    first, *later = history.observations
+    observations = [None if first is None else name_of(seen, first)]
+    observations += [name_of(seen, each) for each in later]
+    return list(map(Step, actions, observations, rewards))
 
 
 def interface_of(result: Any) -> Interface | None:

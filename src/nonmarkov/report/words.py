@@ -53,8 +53,9 @@ def name_of(space: Space | None, value: Any) -> str:
         return space.name(space.index(value))
     if isinstance(space, Group) and space.keys:
         parts = zip(space.keys, space.parts, strict=True)
+        value = value if isinstance(value, dict) else {space.keys[0]: value}  # a log's one column
         return ", ".join(f"{key}={name_of(part, value[key])}" for key, part in parts)
-    if isinstance(space, Interval):
+    if isinstance(space, Interval) and value is not None:
         return f"{value:.4g}"
     return " ".join(str(value).split())  # NumPy breaks long arrays into lines
 
