@@ -43,7 +43,7 @@ def shop_log():
     is_due = (np.roll(pages, 1) == 2) & (rows % 8 > 0)
     columns = {
         "episode": rows // 8,
-        "<b>page": [("home", None, "<script>ran=1</script>")[page] for page in pages],
+        "<b>page": [("home", "search", "<script>ran=1</script>")[page] for page in pages],
         "action": np.array(["nothing", "=coupon"])[gifts],
         "reward": (is_due == gifts) + rng.normal(0, 0.3, len(rows)),
         "terminated": rows % 8 == 7,
