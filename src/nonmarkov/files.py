@@ -10,6 +10,12 @@ from typing import BinaryIO
 from nonmarkov.errors import InputError
 
 
+def remove_drafts(folder: Path) -> None:
+    """What `atomic_write` left when it was killed. Nothing else may be writing there."""
+    for draft in folder.glob(f".*.{'[0-9a-f]' * 8}.tmp"):
+        draft.unlink(missing_ok=True)
+
+
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(path)

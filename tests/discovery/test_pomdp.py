@@ -12,6 +12,7 @@ from nonmarkov.discovery.pomdp import discover_pomdp
 from nonmarkov.discovery.relearning import learn_on
 from nonmarkov.errors import InputError, Interrupted
 from nonmarkov.learning.q_learning import q_learn
+from nonmarkov.learning.rules import Settings
 from nonmarkov.problems import random_mdp, t_maze, tiger
 from nonmarkov.processes.model import Model
 from nonmarkov.sources.pomdp import read_pomdp
@@ -106,7 +107,7 @@ def test_the_same_seed_gives_the_same_map():
 
 def test_untuned_q_learning_does_well_on_the_map():
     found = discover_pomdp(model := tiger())
-    learned = q_learn(model, found.agent.state, seed=5)
+    learned = q_learn(model, found.agent.state, Settings(seed=5))
     assert exact_evaluation(model, learned.agent).value == pytest.approx(tiger_optimum())
 
 

@@ -1,8 +1,9 @@
 """`learn` and `evaluate`."""
 
+import os
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from nonmarkov.agents.agent import Agent
@@ -12,9 +13,16 @@ from nonmarkov.api.origins import with_origin
 from nonmarkov.errors import InputError
 from nonmarkov.learning.modes import learn_in_mode
 from nonmarkov.learning.result import Learning
-from nonmarkov.learning.rules import StepSize
+from nonmarkov.learning.rules import Settings, StepSize
 from nonmarkov.processes.log import Log
+from nonmarkov.processes.process import Process
+from nonmarkov.processes.simulator import Simulator
+from nonmarkov.saving.checkpoint import Checkpoint, opened
 from nonmarkov.sources.load import load, load_within
+from nonmarkov.states.maps import BoundMap
+
+Where = str | os.PathLike[str] | Checkpoint | None
+_FOR_PLAYING = ("runs", "base", "precision", "step_size", "exploration", "restart", "average")
 
 
 @with_origin
@@ -35,6 +43,7 @@ def learn(
     average: bool = False,
     initial: ArrayLike = 0.0,
     threads: int | None = None,
+    checkpoint: Where = None,
 ) -> Learning:
     """Q-learning on the states. It converges to Q* if Q* is uniform within each state.
 
@@ -63,35 +72,17 @@ def learn(
         average: Whether to return a running average of the table, which is less noisy.
         initial: The first values: a number, or [state, action].
         threads: By default, one for each core. The result does not depend on it.
+        checkpoint: A file to keep the work in. The same call goes on from it after a kill.
 
     Ctrl-C raises `Interrupted`, a `KeyboardInterrupt` whose `result` has the tables so far.
     """
     process = load_within(step_budget(steps), process, gamma)
-    if isinstance(process, Log):
-        from nonmarkov.api.offline import learn_from_log
-
-        online = {
-            "runs": runs != 1,
-            "base": base is not None,
-            "mode": mode not in ("auto", "flat"),
-            "precision": precision is not None,
-            "step_size": step_size is not None,
-            "exploration": exploration is not None,
-            "restart": restart is not None,
-            "average": average,
-            "initial": np.any(initial),
-        }
-        if given := [name for name, is_given in online.items() if is_given]:
-            raise InputError(f"{given[0]} is a setting for learning by playing, not from a log")
-        return learn_from_log(process, state, step_budget(steps), seed)
-    return learn_in_mode(
-        process,
-        map_for(process, state),
-        steps,
-        runs,
-        seed,
-        base,
-        mode,
+    settings = Settings(
+        steps=steps,
+        runs=runs,
+        seed=seed,
+        base=base,
+        mode=mode,
         precision=precision,
         step_size=step_size,
         exploration=exploration,
@@ -100,6 +91,24 @@ def learn(
         initial=initial,
         threads=threads,
     )
+    if isinstance(process, Log):
+        from nonmarkov.api.offline import learn_from_log
+
+        if given := settings.changed(*_FOR_PLAYING, "initial", *["mode"] * (mode != "flat")):
+            raise InputError(f"{given[0]} is a setting for learning by playing, not from a log")
+        return learn_from_log(process, state, step_budget(steps), seed)
+    state_map = map_for(process, state)
+    with opened(checkpoint, lambda: subject(process, state_map) | settings.deciding()) as kept:
+        return learn_in_mode(process, state_map, replace(settings, checkpoint=kept))
+
+
+def subject(process: Process, state_map: BoundMap | None) -> dict[str, Any]:
+    """What names a checkpoint's process and map. Python code is told by what it does instead."""
+    told: Any = process
+    if isinstance(process, Simulator):
+        told = (process.name, process.interface, process.gamma, process.time_limit)
+    source = state_map and (str(state_map) if state_map.runs_as_python else state_map.source)
+    return {"process": told, "state map": source}
 
 
 @with_origin

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 from nonmarkov.agents.agent import Agent
@@ -9,7 +10,7 @@ from nonmarkov.agents.evaluation import Evaluation, evaluate_agent
 from nonmarkov.api.arguments import map_for, step_budget
 from nonmarkov.api.checking import behaviour_for
 from nonmarkov.api.discovering import discover
-from nonmarkov.api.learning import learn
+from nonmarkov.api.learning import Where, learn, subject
 from nonmarkov.api.origins import with_origin
 from nonmarkov.api.solution import Solution
 from nonmarkov.checking.exact import check_model
@@ -22,8 +23,10 @@ from nonmarkov.processes.log import Log
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
 from nonmarkov.progress import Deadline
+from nonmarkov.saving.checkpoint import Checkpoint, opened, part_of, remembered
+from nonmarkov.saving.fingerprints import fingerprint
 from nonmarkov.sources.load import load_within
-from nonmarkov.states.maps import BoundMap
+from nonmarkov.states.maps import BoundMap, StateMap
 
 _CHECKING_SHARE = 0.05
 _EVALUATING_SHARE = 0.2
@@ -40,6 +43,7 @@ def solve(
     seed: int = 0,
     *,
     gamma: float | None = None,
+    checkpoint: Where = None,
 ) -> Solution:
     """The best agent that can be found, with its true value.
 
@@ -52,6 +56,7 @@ def solve(
             or smaller.
         seconds: A soft budget for searching, 30 by default. Q-learning follows it.
         steps: A hard budget on steps of the process. Without tables, 10⁶ by default.
+        checkpoint: A file to keep the work in. The same call goes on from it after a kill.
 
     Ctrl-C raises `Interrupted`, a `KeyboardInterrupt` whose `result` has the best agent so far.
     """
@@ -62,53 +67,96 @@ def solve(
         from nonmarkov.api.offline import solve_log
 
         return solve_log(process, state, seconds, steps, seed)
-    if not isinstance(process, Model):
+    given: BoundMap | None
+    if is_searched := _is_searched_by_stepping(process):
         from nonmarkov.api.stepping import given_map, solve_by_stepping
-        from nonmarkov.experience.lab import MOST_ACTIONS
 
-        if process.actions.is_finite and process.actions.size <= MOST_ACTIONS:
-            given = given_map(process, state)
-            return solve_by_stepping(process, given, Deadline(seconds), steps, seed)
-    state_map, deadline = map_for(process, state), Deadline(seconds)
+        given = given_map(process, state)
+    else:
+        given = map_for(process, state)
+    budgets = {"seconds": Deadline(seconds).seconds, "steps": steps, "seed": seed}
+    with opened(checkpoint, lambda: subject(process, given) | budgets) as kept:
+        deadline = Deadline(seconds)
+        if isinstance(process, Model):
+            assert given is not None
+            return _from_model(process, given, deadline, steps, seed, kept)
+        kept = _for(kept, process, given)
+        if is_searched:
+            search = partial(solve_by_stepping, process, given, deadline, steps, seed)
+            return remembered(kept, "solution", search)
+        assert given is not None
+        return _by_stepping(process, given, deadline, steps, seed, kept)
+
+
+def _is_searched_by_stepping(process: Process) -> bool:
     if isinstance(process, Model):
-        return _from_model(process, state_map, deadline, steps, seed)
-    return _by_stepping(process, state_map, deadline, steps, seed)
+        return False
+    from nonmarkov.experience.lab import MOST_ACTIONS
+
+    return process.actions.is_finite and process.actions.size <= MOST_ACTIONS
+
+
+def _for(
+    kept: Checkpoint | None, process: Process | None, on: BoundMap | None
+) -> Checkpoint | None:
+    """The part for these very objects. With others in their place, a stage is done again."""
+    return kept and kept.within(fingerprint((process, on and on.source), with_random=False))
 
 
 def _from_model(
-    model: Model, given: BoundMap, deadline: Deadline, steps: int | None, seed: int
+    model: Model,
+    given: BoundMap,
+    deadline: Deadline,
+    steps: int | None,
+    seed: int,
+    kept: Checkpoint | None,
 ) -> Solution:
+    seconds = deadline.seconds * (1 - _CHECKING_SHARE)
     try:
-        found = discover(model, seconds=deadline.seconds * (1 - _CHECKING_SHARE), seed=seed)
+        found = remembered(kept, "search", partial(discover, model, seconds=seconds, seed=seed))
     except Interrupted as stop:
         raise Interrupted(_planned(model, cast("Discovery", stop.result), deadline)) from None
     solution = _planned(model, found, deadline)
     try:
-        verdict = _check(model, given, found, deadline)
-        last_observation = map_for(model, "obs")
-        is_memoryless = str(given) == str(last_observation)
-        memoryless = verdict if is_memoryless else _check(model, last_observation, found, deadline)
-        solution = replace(solution, verdict=verdict, memoryless_value=memoryless.value)
-        if given.reads_rewards and not model.is_mdp:  # The search did not cover such agents.
-            solution = replace(solution, upper=None, converged=False)
-        for each in (verdict,) if is_memoryless else (verdict, memoryless):
-            if each.value is not None and each.value >= solution.value - each.tolerance:
-                solution = _better(solution, model, each.agent)
-        learning = learn_on(model, found.agent.state, steps, seed, target=found.value)
+        judge = partial(_judged, solution, model, given, found, deadline)
+        kept = _for(kept, None, found.agent.state)
+        solution = remembered(_for(kept, None, given), "judged", judge)
+        learning = learn_on(
+            model, found.agent.state, steps, seed, found.value, part_of(kept, "learning")
+        )
     except KeyboardInterrupt:
         notes = (*solution.notes, "Stopped before Q-learning had finished.")
         raise Interrupted(replace(solution, seconds=deadline.elapsed, notes=notes)) from None
     learned = evaluate_agent(model, learning.agent)
-    if not learned.value >= found.value - _SHORTFALL * abs(found.value) - verdict.tolerance:
+    tolerance = cast("Verdict", solution.verdict).tolerance
+    if not learned.value >= found.value - _SHORTFALL * abs(found.value) - tolerance:
         note = f"Q-learning fell short of the planned agent in {learning.steps:,} steps."
         solution = replace(solution, notes=(*solution.notes, note))
     return replace(
         _better(solution, model, learning.agent, learned),
         learned_agent=learning.agent,
         learned_value=learned.value,
+        curve=learning.curve,
         steps=learning.steps,
         seconds=deadline.elapsed,
     )
+
+
+def _judged(
+    solution: Solution, model: Model, given: BoundMap, found: Discovery, deadline: Deadline
+) -> Solution:
+    """With the verdict on the given state, and that state's agent if it is better."""
+    verdict = _check(model, given, found, deadline)
+    last_observation = map_for(model, "obs")
+    is_memoryless = str(given) == str(last_observation)
+    memoryless = verdict if is_memoryless else _check(model, last_observation, found, deadline)
+    solution = replace(solution, verdict=verdict, memoryless_value=memoryless.value)
+    if given.reads_rewards and not model.is_mdp:  # The search did not cover such agents.
+        solution = replace(solution, upper=None, converged=False)
+    for each in (verdict,) if is_memoryless else (verdict, memoryless):
+        if each.value is not None and each.value >= solution.value - each.tolerance:
+            solution = _better(solution, model, each.agent)
+    return solution
 
 
 def _check(model: Model, state_map: BoundMap, found: Discovery, deadline: Deadline) -> Verdict:
@@ -155,18 +203,29 @@ def _earnings(agent: Agent, earned: Evaluation) -> dict[str, Any]:
 
 
 def _by_stepping(
-    process: Process, state_map: BoundMap, deadline: Deadline, steps: int | None, seed: int
+    process: Process,
+    given: BoundMap,
+    deadline: Deadline,
+    steps: int | None,
+    seed: int,
+    kept: Checkpoint | None,
 ) -> Solution:
     from nonmarkov.api.stepping import best_map_for_digits
 
-    state_map, choosing = best_map_for_digits(process, state_map, deadline, steps, seed)
+    def choose() -> tuple[StateMap | None, int]:
+        best, taken = best_map_for_digits(process, given, deadline, steps, seed)
+        return None if best is given else best.source, taken
+
+    chosen, choosing = remembered(kept, "choice", choose)
+    state_map = given if chosen is None else map_for(process, chosen)
     steps = steps and steps - choosing
     for_evaluating = steps and math.ceil(steps * _EVALUATING_SHARE)
     if steps == for_evaluating == 1:
         raise InputError("steps must be at least 2: some to learn, and some to evaluate")
     was_stopped = False
     try:
-        learning = learn(process, state_map, steps and steps - (for_evaluating or 0), seed=seed)
+        for_learning, kept = steps and steps - (for_evaluating or 0), part_of(kept, "learning")
+        learning = learn(process, state_map, for_learning, seed=seed, checkpoint=kept)
     except Interrupted as stop:
         learning, was_stopped = cast("Learning", stop.result), True
     earned = evaluate_agent(process, learning.agent, seed=seed, steps=for_evaluating)
@@ -175,6 +234,7 @@ def _by_stepping(
         **_earnings(learning.agent, earned),
         learned_agent=learning.agent,
         learned_value=earned.value,
+        curve=learning.curve,
         memoryless_value=earned.value if str(state_map) == "obs" else None,
         steps=choosing + learning.steps + earned.steps,
         gamma=process.gamma,

@@ -22,6 +22,7 @@ Restart = Annotated[float | None, typer.Option(help="The chance of a restart aft
 @process_command
 def solve(
     process: Any,
+    checkpoint: Any,
     /,
     state: State = None,
     seconds: Seconds = None,
@@ -29,7 +30,7 @@ def solve(
     seed: Seed = 0,
 ) -> object:
     """Find a memory, learn an agent on it, and give its true value."""
-    return nm.solve(process, state, seconds, steps, seed)
+    return nm.solve(process, state, seconds, steps, seed, checkpoint=checkpoint)
 
 
 @process_command
@@ -80,10 +81,20 @@ def discover(
 @process_command
 def learn(
     process: Any,
+    checkpoint: Any,
     /,
     state: State = None,
     steps: Steps = None,
     runs: Annotated[int, typer.Option(help="How many independent tables to learn.")] = 1,
+    mode: Annotated[
+        str, typer.Option(help="How values are kept: flat, exact, shared or auto.")
+    ] = "auto",
+    base: Annotated[
+        int | None, typer.Option(help="How many values a digit has, in the exact mode.")
+    ] = None,
+    precision: Annotated[
+        float | None, typer.Option(help="The widest gap between a continuous action's values.")
+    ] = None,
     exploration: Exploration = None,
     restart: Restart = None,
     average: Annotated[
@@ -99,9 +110,13 @@ def learn(
         steps,
         runs,
         seed,
+        base,
+        mode,
+        precision=precision,
         exploration=exploration,
         restart=restart,
         average=average,
+        checkpoint=checkpoint,
     )
 
 

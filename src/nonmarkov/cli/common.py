@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from nonmarkov.cli.sources import open_source
-from nonmarkov.errors import Interrupted
+from nonmarkov.errors import InputError, Interrupted
 
 app = typer.Typer(
     help="Reinforcement learning when the state is not Markov.",
@@ -50,11 +50,17 @@ Seed = Annotated[int, typer.Option(help="Seeds all random numbers.")]
 Out = Annotated[
     Path | None, typer.Option(help="A new or empty folder for the files.", metavar="DIR")
 ]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Go on with the run in --out, after a kill or Ctrl-C.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def process_command(work: Callable[..., Any]) -> Callable[..., Any]:
-    """Registers `work(process, ...)`, with the options that load the process and show a result."""
+    """Registers `work(process, /, ...)`, with options that load the process and show a result.
+
+    Work that can keep a checkpoint is `work(process, checkpoint, /, ...)`.
+    """
     own, loading, showing = (_options(each) for each in (work, open_source, _run))
     options = sorted([*loading[:1], *own, *loading[1:], *showing], key=_has_default)
 
@@ -63,7 +69,12 @@ def process_command(work: Callable[..., Any]) -> Callable[..., Any]:
             return {each.name: given[each.name] for each in parameters}
 
         load = partial(open_source, given.get("steps"), **those(loading))
-        _run(load, lambda process: work(process, **those(own)), **those(showing))
+
+        def run(process: Any, checkpoint: Any) -> Any:
+            kept = [checkpoint] if "checkpoint" in signature(work).parameters else []
+            return work(process, *kept, **those(own))
+
+        _run(load, run, {"command": work.__name__} | those(loading + own), **those(showing))
 
     command.__signature__ = Signature(options)  # type: ignore[attr-defined]
     app.command(work.__name__, help=work.__doc__)(command)
@@ -80,28 +91,73 @@ def _has_default(parameter: Parameter) -> bool:
 
 
 def _run(
-    load: Callable[[], Any], work: Callable[[Any], Any], /, out: Out = None, json: Json = False
+    load: Callable[[], Any],
+    work: Callable[[Any, Any], Any],
+    options: dict[str, Any],
+    /,
+    out: Out = None,
+    resume: Resume = False,
+    json: Json = False,
 ) -> None:
     """Loads the source, does the work, and shows and saves the result, after Ctrl-C too."""
-    from nonmarkov.report.folder import prepare_folder, write_result
+    from nonmarkov.api.origins import command_line
+    from nonmarkov.report.folder import held_folder
 
-    stop = None
-    with contextlib.redirect_stdout(sys.stderr):  # A user's own code may print.
+    if resume and out is None:
+        raise InputError("--resume needs --out, the folder of the run to go on with")
+    aside = partial(contextlib.redirect_stdout, sys.stderr)  # A user's own code may print.
+    with aside():
         process = load()
-        if out is not None:
-            prepare_folder(out)
+    with contextlib.ExitStack() as held:
+        folder = out and held.enter_context(held_folder(out, resume, _identity(process, options)))
+        if folder and folder.is_finished:
+            file = folder.path / "result.json"
+            typer.echo(inert(f"That run has finished. Its result is in {file}."), err=json)
+            if json:
+                typer.echo(inert(file.read_text(encoding="utf-8")), nl=False)
+            return
         try:
-            result = work(process)
+            with aside(), command_line(_words()):
+                result, is_finished = work(process, folder and folder.work), True
         except Interrupted as interruption:
-            result, stop = interruption.result, interruption
-    try:
-        show(result, json, heading=f"{process.name}\n")
-    finally:
-        if out is not None:
-            write_result(out, process, result)
-    if stop is not None:
-        typer.echo("Stopped by Ctrl-C. That is the result so far.", err=True)
+            result, is_finished = interruption.result, False
+        try:
+            show(result, json, heading=f"{process.name}\n")
+        finally:
+            if folder:
+                with aside():
+                    folder.write(process, result, is_finished)
+    if not is_finished:
+        hint = " Add --resume to go on." if out else ""
+        typer.echo(f"Stopped by Ctrl-C. That is the result so far.{hint}", err=True)
         raise typer.Exit(130)
+
+
+def _identity(process: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """What makes two commands the same run. A file counts by its contents."""
+    from nonmarkov.api.learning import subject
+    from nonmarkov.sources.python_file import names_python_object
+
+    def told(value: Any) -> Any:
+        file, name = value, None
+        if isinstance(value, str) and names_python_object(value):
+            path, _, name = value.rpartition(":")
+            file = Path(path).expanduser()
+        return (file.read_bytes(), name) if isinstance(file, Path) and file.is_file() else value
+
+    told_options = {name.replace("_", "-"): told(value) for name, value in options.items()}
+    return told_options | {"process": subject(process, None)["process"]}
+
+
+def _words() -> list[str]:
+    """The command, without what ties it to one folder."""
+    words, given = ["nonmarkov"], iter(sys.argv[1:])
+    for word in given:
+        if word == "--out":
+            next(given, None)
+        elif word != "--resume" and not word.startswith("--out="):
+            words.append(word)
+    return words
 
 
 def show(result: Any, json: bool, heading: str = "") -> None:

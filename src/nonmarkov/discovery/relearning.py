@@ -13,8 +13,9 @@ from nonmarkov.discovery.controllers.memory import LEARNING_GAMMA
 from nonmarkov.errors import Interrupted, whole_number
 from nonmarkov.learning.q_learning import q_learn
 from nonmarkov.learning.result import Learning
-from nonmarkov.learning.rules import StepSize, restart_chance
+from nonmarkov.learning.rules import Settings, StepSize, restart_chance
 from nonmarkov.processes.model import Model
+from nonmarkov.saving.checkpoint import Checkpoint, part_of
 from nonmarkov.states.maps import BoundMap
 
 MOST_STEPS = 200_000_000
@@ -52,20 +53,27 @@ BRISK = OPTIMISTIC._replace(horizon=33)
 FARSIGHTED = Style(horizon=math.inf)
 
 
-def attempt(model: Model, state_map: BoundMap, steps: int, seed: int, style: Style) -> Learning:
+def attempt(
+    model: Model,
+    state_map: BoundMap,
+    steps: int,
+    seed: int,
+    style: Style,
+    checkpoint: Checkpoint | None = None,
+) -> Learning:
     """One run of Q-learning. With gamma = 1 episodes end, so the horizon is left alone."""
     if 1 - 1 / style.horizon < model.gamma < 1:
         model = model.with_gamma(1 - 1 / style.horizon)
-    return q_learn(
-        model,
-        state_map,
-        steps,
+    settings = Settings(
+        steps=steps,
         seed=seed,
         step_size=StepSize(style.haste * (1 - model.gamma) or None),
         exploration=style.exploration,
         restart=max(restart_chance(model, None), style.restart),
         initial=min(style.optimism, _horizon(model)) * max(float(model.rewards.max()), 0.0),
+        checkpoint=checkpoint,
     )
+    return q_learn(model, state_map, settings)
 
 
 def usual_steps(model: Model, state_map: BoundMap) -> int:
@@ -80,6 +88,7 @@ def learn_on(
     steps: int | None = None,
     seed: int = 0,
     target: float | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Learning:
     """Learns on `state_map` within `steps` in all, which is at most 2e8 by default.
 
@@ -88,7 +97,8 @@ def learn_on(
     """
     seed, length = whole_number("seed", seed, least=0), usual_steps(model, state_map)
     if target is None or not math.isfinite(target):
-        return attempt(model, state_map, _GROWTH * length if steps is None else steps, seed, USUAL)
+        steps = _GROWTH * length if steps is None else steps
+        return attempt(model, state_map, steps, seed, USUAL, checkpoint)
     budget = MOST_STEPS if steps is None else whole_number("steps", steps, most=2**53)
     styles = [
         USUAL,
@@ -111,6 +121,7 @@ def learn_on(
                 left if left < 1.5 * length else length,
                 seed + runs * _RUN_SEEDS,
                 style,
+                part_of(checkpoint, f"attempt {runs}"),
             )
         except Interrupted as stopped:
             run = cast("Learning", stopped.result)

@@ -15,26 +15,20 @@ from nonmarkov.agents.terms import CENTRE, VARIABLE, sum_of
 from nonmarkov.agents.tree import DEFAULT_BASE
 from nonmarkov.agents.tree_agent import TreeAgent
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.errors import InputError, Interrupted, whole_number
+from nonmarkov.errors import InputError, Interrupted
 from nonmarkov.learning.exact import ExactKeeper
 from nonmarkov.learning.q_learning import GUARANTEE
 from nonmarkov.learning.regression import MOST_TERMS
 from nonmarkov.learning.result import Learning
-from nonmarkov.learning.rules import StepSize, default_exploration, rules_for
-from nonmarkov.learning.run import (
-    MOST_RUNS,
-    Keeper,
-    Run,
-    checkpoints_to,
-    common_states,
-    curve_of,
-    run_all,
-    threads_for,
-)
+from nonmarkov.learning.resuming import run_all
+from nonmarkov.learning.rules import Settings, rules_for
+from nonmarkov.learning.run import Keeper, Run, Team, common_states, curve_of
 from nonmarkov.learning.shared import SharedKeeper
+from nonmarkov.processes.choice import Spelling
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.sampling import LEARNING, notes_on, sampler_for, seeds_for
+from nonmarkov.saving.checkpoint import part_of
 from nonmarkov.states.maps import BoundMap
 
 NO_GUARANTEE = "none, since values that are shared among actions need not converge to Q*"
@@ -48,30 +42,19 @@ def learn_in_digits(
     code: Positional,
     mode: str,
     steps: int,
-    runs: int,
-    seed: int,
-    base: int | None,
-    may_fall_back: bool,
-    *,
-    step_size: StepSize | None = None,
-    exploration: float | tuple[float, float] | None = None,
-    restart: bool | float | None = None,
-    average: bool = False,
-    initial: Any = 0.0,
-    threads: int | None = None,
+    settings: Settings,
 ) -> Learning:
-    """If the shared mode `may_fall_back` on the exact one, the first run decides for all."""
-    seeds = seeds_for(LEARNING, seed, whole_number("runs", runs, most=MOST_RUNS))
-    exploration = default_exploration(process, state_map) if exploration is None else exploration
-    rules = rules_for(process, steps, step_size, exploration, restart, average)
-    threads = threads_for(process, state_map, threads)
+    """If the shared mode was not asked for, it may fall back. The first run decides for all."""
+    seeds, initial = seeds_for(LEARNING, settings.seed, settings.runs), settings.initial
+    rules, may_fall_back = rules_for(process, state_map, steps, settings), settings.mode == "auto"
+    spellings: list[Spelling] = []
     if not isinstance(initial, Real) or not np.isfinite(first_value := float(initial)):
         raise InputError("in digits, initial must be one finite number")
 
     def start(own_seed: np.random.SeedSequence, is_exact: bool, may_fall_back: bool) -> Run:
-        spelling = spelling_for(code, process)
+        spellings.append(spelling := spelling_for(code, process))
         exact: Callable[[], ExactKeeper] = partial(
-            ExactKeeper, spelling.choice, base or DEFAULT_BASE, rules, first_value
+            ExactKeeper, spelling.choice, settings.base or DEFAULT_BASE, rules, first_value
         )
         fallback = exact if may_fall_back else None
         keeper: Keeper = (
@@ -80,21 +63,32 @@ def learn_in_digits(
             else SharedKeeper(spelling.choice, state_map, rules.gamma, steps, own_seed, fallback)
         )
         sampler = sampler_for(process, own_seed, spelling=spelling)
-        return Run(sampler, spelled_map(state_map, spelling), keeper, rules, own_seed)
+        # Offers hold addresses, and each step sets the one in force before it is read.
+        fixed = (spelling.choice.offer, spelling.choice.offers, spelling.choice.listed)
+        return Run(sampler, spelled_map(state_map, spelling), keeper, rules, own_seed, fixed=fixed)
 
-    checkpoints, group = checkpoints_to(steps), [start(seeds[0], mode == "exact", may_fall_back)]
+    def is_portable() -> bool:
+        """The shared mode remembers masks by their addresses."""
+        is_masked = any(len(each.choice.listed) or each._kept for each in spellings)
+        return not (is_masked and isinstance(group[0].keeper, SharedKeeper))
+
+    def run(runs: list[Run], name: str) -> None:
+        team = Team(process, state_map, runs, steps, settings.threads)
+        run_all(team, part_of(settings.checkpoint, name), is_portable)
+
+    group = [start(seeds[0], mode == "exact", may_fall_back)]
 
     def gather(group: list[Run]) -> Learning:
-        result = _gather(process, state_map, code, group, checkpoints, first_value)
+        result = _gather(process, state_map, code, group, steps, first_value)
         return result if result.mode == mode else replace(result, notes=(*result.notes, _FELL_BACK))
 
     try:
         leading = int(may_fall_back and mode == "shared")
-        run_all(group[:leading], checkpoints, False, threads)
+        run(group[:leading], "leading")
         group += [start(own, isinstance(group[0].keeper, ExactKeeper), False) for own in seeds[1:]]
-        run_all(group[leading:], checkpoints, False, threads)
+        run(group[leading:], "following")
     except KeyboardInterrupt:
-        raise Interrupted(gather([run for run in group if run.steps] or group)) from None
+        raise Interrupted(gather([each for each in group if each.steps] or group)) from None
     return gather(group)
 
 
@@ -103,7 +97,7 @@ def _gather(
     state_map: BoundMap,
     code: Positional,
     group: list[Run],
-    checkpoints: Ints,
+    steps: int,
     initial: float,
 ) -> Learning:
     state_map, rows = common_states(state_map, group)
@@ -145,7 +139,7 @@ def _gather(
         q=None if tables is None else tables.mean(axis=0),
         tables=tables,
         visits=visits,
-        curve=curve_of(group, checkpoints),
+        curve=curve_of(group, steps),
         steps=min(run.steps for run in group),
         runs=len(group),
         gamma=process.gamma,

@@ -88,7 +88,7 @@ class FlatKeeper(Keeper):
         return self.table.averaged if self._rules.averages else self.table.q
 
     def snapshot(self) -> Floats:
-        return self.values.copy()
+        return self.values
 
     def tend(self, tracker: Tracker, states: int, steps: int) -> Keeper:
         if states > len(self.table.q):

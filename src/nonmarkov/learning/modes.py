@@ -1,6 +1,6 @@
 """Chooses how action values are kept: flat, exact in digits, or shared."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from nonmarkov.learning.atoms import MOST_NUMBERED_STATES
 from nonmarkov.learning.digit_learning import learn_in_digits
 from nonmarkov.learning.q_learning import default_steps, q_learn
 from nonmarkov.learning.result import Learning
+from nonmarkov.learning.rules import Settings
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
 from nonmarkov.states.maps import BoundMap
@@ -26,23 +27,13 @@ _MOST_UNASKED_STEPS = 10**7
 _STATES_GUESSED = 64
 
 
-def learn_in_mode(
-    process: Process,
-    state_map: BoundMap,
-    steps: int | None = None,
-    runs: int = 1,
-    seed: int = 0,
-    base: int | None = None,
-    mode: str = "auto",
-    *,
-    precision: float | None = None,
-    **settings: Any,
-) -> Learning:
+def learn_in_mode(process: Process, state_map: BoundMap, settings: Settings) -> Learning:
     """See `nonmarkov.learn`."""
+    steps, base, mode, precision = settings.steps, settings.base, settings.mode, settings.precision
     if not isinstance(mode, str) or mode not in MODES:
         raise InputError(f"the mode {mode!r} is unknown. {suggestion(mode, MODES)}")
     if base is not None:
-        base = whole_number("base", base, least=2, most=MOST_BASE)
+        settings = replace(settings, base=whole_number("base", base, least=2, most=MOST_BASE))
     if precision is not None:
         positive("precision", precision)
         if process.actions.is_finite:
@@ -50,35 +41,21 @@ def learn_in_mode(
     if mode == "flat":
         if base is not None:
             raise InputError('the flat mode has no digits; drop base, or use mode="exact"')
-        return q_learn(process, state_map, steps, runs, seed, **settings)
-    steps = None if steps is None else whole_number("steps", steps, most=2**53)
+        return q_learn(process, state_map, settings)
     code = Positional(process.actions, precision=precision)
-    tabular = _tabular_settings(settings)
+    tabular = settings.changed("step_size", "average", "initial")
     if mode == "shared" and tabular:
         raise InputError(f'{tabular[0]} is for tables, and mode="shared" has none')
-    may_fall_back = mode == "auto"
     if mode == "auto":
         budget = steps or _table_steps(process, state_map, code)
         if steps is None and not isinstance(process, Model):
             budget = min(budget, _MOST_UNASKED_STEPS)
         mode = "exact" if tabular or _suits_a_table(state_map, code, budget) else "shared"
-        is_listed = code.size <= _MOST_SCANNED or np.ndim(settings.get("initial", 0))
+        is_listed = code.size <= _MOST_SCANNED or np.ndim(settings.initial)
         if mode == "exact" and is_listed and base is None and process.actions.is_finite:
-            return q_learn(process, state_map, steps, runs, seed, **settings)
+            return q_learn(process, state_map, settings)
     steps = steps or (SHARED_STEPS if mode == "shared" else _table_steps(process, state_map, code))
-    return learn_in_digits(
-        process, state_map, code, mode, steps, runs, seed, base, may_fall_back, **settings
-    )
-
-
-def _tabular_settings(settings: dict[str, Any]) -> list[str]:
-    initial = settings.get("initial", 0)
-    given = {
-        "step_size": settings.get("step_size") is not None,
-        "average": settings.get("average"),
-        "initial": not isinstance(initial, int | float) or initial != 0,
-    }
-    return [name for name, is_given in given.items() if is_given]
+    return learn_in_digits(process, state_map, code, mode, steps, settings)
 
 
 def _table_steps(process: Process, state_map: BoundMap, code: Positional) -> int:

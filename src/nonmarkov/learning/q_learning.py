@@ -5,20 +5,13 @@ from typing import Any, cast
 import numpy as np
 
 from nonmarkov.agents.agent import Agent
-from nonmarkov.arrays import Floats, Ints
-from nonmarkov.errors import InputError, Interrupted, whole_number
+from nonmarkov.arrays import Floats
+from nonmarkov.errors import InputError, Interrupted
 from nonmarkov.learning.flat import FlatKeeper, require_room
 from nonmarkov.learning.result import Learning
-from nonmarkov.learning.rules import StepSize, default_exploration, learnable, rules_for
-from nonmarkov.learning.run import (
-    MOST_RUNS,
-    Run,
-    checkpoints_to,
-    common_states,
-    curve_of,
-    run_all,
-    threads_for,
-)
+from nonmarkov.learning.resuming import run_all
+from nonmarkov.learning.rules import Settings, learnable, rules_for
+from nonmarkov.learning.run import Run, Team, common_states, curve_of
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.sampling import LEARNING, notes_on, runs_as_python, sampler_for, seeds_for
@@ -38,31 +31,15 @@ def default_steps(process: Process, state_map: BoundMap) -> int:
     return min(max(1000 * state_map.size * process.actions.size, fewest, 10**6), 10**8)
 
 
-def q_learn(
-    process: Process,
-    state_map: BoundMap,
-    steps: int | None = None,
-    runs: int = 1,
-    seed: int = 0,
-    *,
-    step_size: StepSize | None = None,
-    exploration: float | tuple[float, float] | None = None,
-    restart: bool | float | None = None,
-    average: bool = False,
-    initial: Any = 0.0,
-    threads: int | None = None,
-) -> Learning:
+def q_learn(process: Process, state_map: BoundMap, settings: Settings) -> Learning:
     """See `nonmarkov.learn`."""
     if not process.actions.is_finite:
         raise InputError(f"{process.name} has continuous actions; a flat table needs finite ones")
-    process, runs = learnable(process), whole_number("runs", runs, most=MOST_RUNS)
+    process, runs = learnable(process), settings.runs
     require_room(runs, max(state_map.size, 1), process.actions.size)
-    steps = default_steps(process, state_map) if steps is None else steps
-    steps = whole_number("steps", steps, most=2**53)
-    exploration = default_exploration(process, state_map) if exploration is None else exploration
-    rules = rules_for(process, steps, step_size, exploration, restart, average)
-    first_values = _initial_table(initial, state_map)
-    threads, lanes = threads_for(process, state_map, threads), 1
+    steps = settings.steps or default_steps(process, state_map)
+    rules = rules_for(process, state_map, steps, settings)
+    first_values, lanes = _initial_table(settings.initial, state_map), 1
     if isinstance(process, Model) and not state_map.runs_as_python:
         lanes = min(max(int(steps * rules.restart / _FEWEST_EPISODES_A_LANE), 1), _MOST_LANES)
     group = [
@@ -74,16 +51,17 @@ def q_learn(
             own_seed,
             lanes,
         )
-        for own_seed in seeds_for(LEARNING, seed, runs)
+        for own_seed in seeds_for(LEARNING, settings.seed, runs)
     ]
-    checkpoints = checkpoints_to(steps)
-    snapshots = 0 < state_map.size * process.actions.size * runs <= _MOST_SNAPSHOT_CELLS
+    is_small = state_map.size * process.actions.size * runs <= _MOST_SNAPSHOT_CELLS
+    snapshots = is_small and not isinstance(state_map, OpenMap)
+    team = Team(process, state_map, group, steps, settings.threads, snapshots)
     try:
-        run_all(group, checkpoints, snapshots, threads)
+        run_all(team, settings.checkpoint)
     except KeyboardInterrupt:
         begun = [run for run in group if run.steps] or group
-        raise Interrupted(_gather(process, state_map, begun, checkpoints, first_values)) from None
-    return _gather(process, state_map, group, checkpoints, first_values)
+        raise Interrupted(_gather(process, state_map, begun, steps, first_values)) from None
+    return _gather(process, state_map, group, steps, first_values)
 
 
 def _initial_table(initial: Any, state_map: BoundMap) -> Floats:
@@ -99,7 +77,7 @@ def _initial_table(initial: Any, state_map: BoundMap) -> Floats:
 
 
 def _gather(
-    process: Process, state_map: BoundMap, group: list[Run], checkpoints: Ints, initial: Floats
+    process: Process, state_map: BoundMap, group: list[Run], steps: int, initial: Floats
 ) -> Learning:
     state_map, rows = common_states(state_map, group)
     require_room(len(group), state_map.size, process.actions.size)
@@ -116,7 +94,7 @@ def _gather(
         q=q,
         tables=tables,
         visits=visits.astype(np.int64),
-        curve=curve_of(group, checkpoints),
+        curve=curve_of(group, steps),
         steps=min(run.steps for run in group),
         runs=len(group),
         gamma=process.gamma,

@@ -1,18 +1,20 @@
 """Step sizes, exploration and restarts: the settings that Theorem 7's conditions are about."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nonmarkov.errors import InputError, fraction, positive
+from nonmarkov.errors import InputError, fraction, positive, whole_number
 from nonmarkov.processes.endings import end_components
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import DEFAULT_GAMMA, Process
+from nonmarkov.saving.checkpoint import Checkpoint
 from nonmarkov.states.maps import BoundMap
 
 DEFAULT_EXPLORATION = 0.5
+MOST_RUNS = 100_000
 FREE_LOOP_NOTE = (
     "With gamma = 1, a loop that pays nothing leaves Q-learning without a single limit, so it "
     f"learns with gamma = {DEFAULT_GAMMA}."
@@ -42,6 +44,44 @@ class StepSize:
                 f"the step size's power must be above 0.5 and at most 1, not {self.power}; "
                 "otherwise Q-learning need not converge"
             )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Settings:
+    """As the user gave them. See `nonmarkov.learn`."""
+
+    steps: int | None = None
+    runs: int = 1
+    seed: int = 0
+    base: int | None = None
+    mode: str = "auto"
+    precision: float | None = None
+    step_size: StepSize | None = None
+    exploration: float | tuple[float, float] | None = None
+    restart: bool | float | None = None
+    average: bool = False
+    initial: Any = 0.0
+    threads: int | None = None
+    checkpoint: Checkpoint | None = None
+
+    def __post_init__(self) -> None:
+        if self.steps is not None:
+            object.__setattr__(self, "steps", whole_number("steps", self.steps, most=2**53))
+        object.__setattr__(self, "runs", whole_number("runs", self.runs, most=MOST_RUNS))
+        object.__setattr__(self, "seed", whole_number("seed", self.seed, least=0))
+
+    def deciding(self) -> dict[str, Any]:
+        """Those on which the result depends."""
+        names = (each.name for each in fields(self) if each.name not in ("threads", "checkpoint"))
+        return {name: getattr(self, name) for name in names}
+
+    def changed(self, *names: str) -> list[str]:
+        """Those of these that are not at their defaults."""
+
+        def is_default(value: Any, default: Any) -> bool:
+            return isinstance(value, int | float | str | None) and value == default
+
+        return [n for n in names if not is_default(getattr(self, n), getattr(Settings, n))]
 
 
 class Rules(NamedTuple):
@@ -118,22 +158,17 @@ def exploration_range(exploration: Any) -> tuple[float, float]:
     return first, last
 
 
-def rules_for(
-    process: Process,
-    steps: int,
-    step_size: StepSize | None,
-    exploration: Any,
-    restart: bool | float | None,
-    average: bool,
-) -> Rules:
-    step_size = StepSize() if step_size is None else step_size
+def rules_for(process: Process, state_map: BoundMap, steps: int, settings: Settings) -> Rules:
+    exploration, restart = settings.exploration, settings.restart
+    exploration = default_exploration(process, state_map) if exploration is None else exploration
+    step_size = StepSize() if settings.step_size is None else settings.step_size
     if not isinstance(step_size, StepSize):
         raise InputError(f"step_size must be an nm.StepSize, not {step_size!r}")
     return Rules(
         process.gamma,
         float(step_size.rate or 1 - process.gamma),
         float(step_size.power),
-        bool(average),
+        bool(settings.average),
         *exploration_range(exploration),
         exploration_steps=steps / 2,
         restart=restart_chance(process, restart),

@@ -5,9 +5,11 @@ Each run has its own random numbers, so the result does not depend on the number
 
 import os
 import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import Any, cast
 
 import numpy as np
@@ -17,16 +19,17 @@ from nonmarkov.errors import whole_number
 from nonmarkov.learning.kernel import SLOWEST_DECAY, TALLY, Learner, Table, lane_type, learn_until
 from nonmarkov.learning.result import Curve
 from nonmarkov.learning.rules import Rules
+from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.sampler import Sampler
-from nonmarkov.processes.sampling import runs_as_python
+from nonmarkov.processes.sampling import fixed_parts, runs_as_python
 from nonmarkov.progress import Slices, bar
 from nonmarkov.random_bits import stream
 from nonmarkov.states.key_index import key_index, keys_in
 from nonmarkov.states.maps import BoundMap, OpenMap, OpenTracker, Tracker
 
-MOST_RUNS = 100_000
-_CHECKPOINTS = 100
+_CURVE_POINTS = 100
+_ENDLESS = 2**62
 _FIRST_ROOM = 256
 
 
@@ -55,7 +58,10 @@ class Run:
         rules: Rules,
         seed: np.random.SeedSequence,
         lanes: int = 1,
+        fixed: tuple[Any, ...] = (),
     ) -> None:
+        self.fixed = (*fixed_parts(sampler), *fixed)
+        """What a checkpoint leaves out."""
         self._sampler, self._rules = sampler, rules
         room = _FIRST_ROOM if isinstance(state_map, OpenMap) else 0
         self._tracker, self._states = state_map.tracker(lanes, room), state_map.size + room
@@ -67,9 +73,10 @@ class Run:
             stream(seed, purpose=1),
         )
         self.keeper = keeper.tend(self._tracker, self._states, 0)
-        self.tallies: list[tuple[float, ...]] = []
-        """A `TALLY` for each checkpoint reached."""
-        self.snapshots: list[Floats] = []
+        self.reached = 0
+        """How many points of the curve it has passed."""
+        self.tallies = np.zeros(_CURVE_POINTS, TALLY)
+        self.snapshots: Floats | None = None
 
     @property
     def steps(self) -> int:
@@ -80,25 +87,38 @@ class Run:
         """The states that an open map has met."""
         return keys_in(cast("OpenTracker", self._tracker).known)
 
-    def learn(self, checkpoints: Ints, snapshots: bool, goes_on: Callable[[int], bool]) -> None:
-        """Asks `goes_on(steps so far)` about ten times a second."""
+    @property
+    def trace(self) -> list[float]:
+        """A few numbers that would differ if any step so far had."""
+        lanes = self._learner.lanes.tolist()
+        return [*self._tally.item(), *lanes[0], *self._sampler.fields[0].tolist()]
+
+    def learn(
+        self, points: Ints, snapshots: bool, goes_on: Callable[[], bool], most: int = _ENDLESS
+    ) -> None:
+        """Goes on from where it is, to about step `most`. Asks `goes_on` ten times a second."""
         slices, learner, steps = Slices(), self._learner, self.steps
         lanes = len(learner.lanes)
-        for checkpoint in checkpoints.tolist():
-            while steps < checkpoint:
-                if not goes_on(steps):
+        for point in points[self.reached :].tolist():
+            while steps < point:
+                if steps >= most or not goes_on():
                     return
-                table, last = self.keeper.table, min(checkpoint, self.keeper.pause)
+                table, last = self.keeper.table, min(point, self.keeper.pause)
                 with slices as length:
                     # Whole rounds of the lanes, so that where slices end changes nothing.
-                    until = min(steps + (length // lanes + 1) * lanes, last)
+                    rounds = min(length, most - steps - 1) // lanes + 1
+                    until = min(steps + rounds * lanes, last)
                     learn_until(self._sampler, self._tracker, table, learner, self._rules, until)
                 if (steps := self.steps) < until and self._tracker.spare() < 2 * lanes:
                     self._grow()
                 self.keeper = self.keeper.tend(self._tracker, self._states, steps)
-            self.tallies.append(self._tally.item())
+            self.tallies[self.reached] = self._tally[0]
             if snapshots:
-                self.snapshots.append(self.keeper.snapshot())
+                values = self.keeper.snapshot()
+                if self.snapshots is None:
+                    self.snapshots = np.zeros((len(points), *values.shape))
+                self.snapshots[self.reached] = values
+            self.reached += 1
 
     def _grow(self) -> None:
         keys, self._states = self.keys, 2 * self._states
@@ -106,42 +126,91 @@ class Run:
         self._tracker = tracker._replace(known=key_index(keys, self._states - len(keys)))
 
 
-def checkpoints_to(steps: int) -> Ints:
-    checkpoints = np.unique(np.arange(1, _CHECKPOINTS + 1) * steps // _CHECKPOINTS)
-    return checkpoints[checkpoints > 0]
+class Team:
+    """Runs of equal length. They go on in turn, or on several threads."""
 
+    def __init__(
+        self,
+        process: Process,
+        state_map: BoundMap,
+        runs: list[Run],
+        steps: int,
+        threads: int | None,
+        snapshots: bool = False,
+    ) -> None:
+        self.name, self.runs, self._snapshots = process.name, runs, snapshots
+        self._points, self._steps = curve_points(steps), steps
+        self.users_code = (None if isinstance(process, Model) else process, state_map.source)
+        self.runs_as_python = runs_as_python(process) or state_map.runs_as_python
+        threads = whole_number("threads", (os.cpu_count() or 1) if threads is None else threads)
+        # A user's Python code stays on the thread that it was made for.
+        self._threads = 1 if self.runs_as_python else min(threads, len(runs))
+        self._show: Callable[[float], None] = lambda done: None
 
-def threads_for(process: Process, state_map: BoundMap, threads: int | None) -> int:
-    threads = whole_number("threads", (os.cpu_count() or 1) if threads is None else threads)
-    return 1 if runs_as_python(process) or state_map.runs_as_python else threads
+    @property
+    def place(self) -> int:
+        """Of the first run that has steps left, or of the last."""
+        unfinished = (place for place, run in enumerate(self.runs) if run.steps < self._steps)
+        return next(unfinished, len(self.runs) - 1)
 
+    @property
+    def is_done(self) -> bool:
+        return self.runs[self.place].steps == self._steps
 
-def run_all(group: list[Run], checkpoints: Ints, snapshots: bool, threads: int) -> None:
-    steps, stop = int(checkpoints[-1]), threading.Event()
-    with bar("Learning", len(group) * steps) as show:
-        if threads == 1 or len(group) <= 1:
-            # A user's Python code stays on the thread that it was made for.
-            for place, run in enumerate(group):
+    @contextmanager
+    def showing_progress(self) -> Iterator[None]:
+        with bar("Learning", len(self.runs) * self._steps) as self._show:
+            yield
 
-                def goes_on(done: int, before: int = place * steps) -> bool:
-                    show(before + done)
-                    return True
+    def take(self, steps: int) -> None:
+        """Some more steps of the run under way."""
+        place = self.place
+        self.reach(place, self.runs[place].steps + steps)
 
-                run.learn(checkpoints, snapshots, goes_on)
-            return
-        with ThreadPoolExecutor(threads) as pool:
+    def reach(self, place: int, steps: int, pauses: Callable[[], bool] = lambda: False) -> None:
+        """Finishes the runs before this one, in turn, and takes it to so many steps."""
+        for own, run in enumerate(self.runs[: place + 1]):
+
+            def goes_on(run: Run = run, before: int = own * self._steps) -> bool:
+                self._show(before + run.steps)
+                return not pauses()
+
+            run.learn(self._points, self._snapshots, goes_on, steps if own == place else _ENDLESS)
+            if run.steps < self._steps:
+                return
+
+    def advance(self, pauses: Callable[[], bool] = lambda: False) -> float:
+        """To the end, or until it `pauses`. Returns how long threads then waited for the last."""
+        if self._threads == 1:
+            self.reach(len(self.runs) - 1, _ENDLESS, pauses)
+            return 0.0
+        stop, stops = threading.Event(), []
+
+        def goes_on() -> bool:
+            if not (stop.is_set() or pauses()):
+                return True
+            stops.append(time.monotonic())
+            return False
+
+        with ThreadPoolExecutor(self._threads) as pool:
             try:
                 pending = {
-                    pool.submit(run.learn, checkpoints, snapshots, lambda done: not stop.is_set())
-                    for run in group
+                    pool.submit(run.learn, self._points, self._snapshots, goes_on)
+                    for run in self.runs
                 }
                 while pending:
                     finished, pending = wait(pending, timeout=0.1, return_when=FIRST_EXCEPTION)
                     for job in finished:
                         job.result()
-                    show(sum(run.steps for run in group))
+                    self._show(sum(run.steps for run in self.runs))
             finally:
                 stop.set()
+        return time.monotonic() - stops[0] if stops else 0.0
+
+
+def curve_points(steps: int) -> Ints:
+    points = np.unique(np.arange(1, _CURVE_POINTS + 1) * steps // _CURVE_POINTS)
+    return points[points > 0]
 
 
 def common_states(state_map: BoundMap, group: list[Run]) -> tuple[BoundMap, list[Any]]:
@@ -155,16 +224,15 @@ def common_states(state_map: BoundMap, group: list[Run]) -> tuple[BoundMap, list
     return state_map.knowing(keys), np.split(merged.ravel(), ends)
 
 
-def curve_of(group: list[Run], checkpoints: Ints) -> Curve:
-    reached = min(len(run.tallies) for run in group)
-    steps = checkpoints[:reached]
+def curve_of(group: list[Run], length: int) -> Curve:
+    reached = min(run.reached for run in group)
+    steps = curve_points(length)[:reached]
     tallies = np.array([run.tallies[:reached] for run in group], dtype=TALLY)
     earned, promised, starts = (
         np.diff(tallies[name], prepend=0) for name in ("earned", "promised", "episodes")
     )
     latest = np.maximum.accumulate(np.where(starts > 0, np.arange(reached), 0), axis=1)
     start_value = np.take_along_axis(promised / np.maximum(starts, 1), latest, axis=1)
-    q = None
-    if reached and all(len(run.snapshots) >= reached for run in group):
-        q = np.array([run.snapshots[:reached] for run in group])
+    snapshots = [run.snapshots[:reached] for run in group if run.snapshots is not None]
+    q = np.array(snapshots) if reached and snapshots else None
     return Curve(steps, earned / np.diff(steps, prepend=0), start_value, q)

@@ -1,5 +1,7 @@
 """Picks the sampler for a process."""
 
+from typing import Any
+
 import numpy as np
 
 from nonmarkov.errors import whole_number
@@ -7,7 +9,7 @@ from nonmarkov.processes.choice import Spelling
 from nonmarkov.processes.compiled_sampler import Compiled, compiled, compiled_sampler
 from nonmarkov.processes.environment import Environment
 from nonmarkov.processes.model import Model
-from nonmarkov.processes.model_sampler import model_sampler
+from nonmarkov.processes.model_sampler import ModelSampler, model_sampler
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.python_sampler import python_sampler
 from nonmarkov.processes.sampler import Sampler
@@ -37,6 +39,13 @@ def sampler_for(
     if isinstance(code, Compiled):
         return compiled_sampler(code, process, seed, spelling)
     return python_sampler(process, seed, spelling)
+
+
+def fixed_parts(sampler: Sampler) -> tuple[Any, ...]:
+    """A model's tables, which no step changes."""
+    if isinstance(sampler, ModelSampler):
+        return sampler.moves, sampler.starts, sampler.emissions, sampler.rewards, sampler.masks
+    return ()
 
 
 def runs_as_python(process: Process) -> bool:

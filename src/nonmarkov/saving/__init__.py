@@ -1,0 +1,1 @@
+"""Fingerprints, snapshots and checkpoint files."""

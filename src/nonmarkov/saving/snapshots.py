@@ -1,0 +1,221 @@
+"""Copies the state of live objects to JSON and raw bytes, and back. No code is stored or run.
+
+Objects that exist when a `Recorder` is made are known by their place in a walk from its root. They
+are refilled in place, so whatever points to them stays right. An object that came later is made
+again, but only of a class that the walk met, or that this package or SciPy defines.
+"""
+
+import ast
+import enum
+import importlib
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+
+from nonmarkov.saving.objects import (
+    ATOMS,
+    COLLECTIONS,
+    VALUES,
+    Opaque,
+    contents,
+    is_plain,
+    owner_of,
+    refill,
+)
+
+_CHUNK = 2**26
+_BITS = (np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937, np.random.Philox, np.random.SFC64)
+_CONSTRUCTED = (*COLLECTIONS, *_BITS, np.random.Generator, np.random.RandomState)
+_ALWAYS_KNOWN = (*_CONSTRUCTED, tuple, frozenset, int, float, np.ndarray, np.recarray)
+_OWN_CLASSES = ("nonmarkov.", "scipy.sparse.")
+_MADE_OF = {complex: ("real", "imag"), range: ("start", "stop", "step")}
+_MADE_OF[slice] = _MADE_OF[range]
+
+
+class Snapshot(NamedTuple):
+    tree: Any
+    """Fit for JSON."""
+    chunks: list[Any]
+    """Views of the live arrays, so store or copy them before going on."""
+
+
+class Recorder:
+    def __init__(self, root: Any = None, fixed: Iterable[Any] = ()) -> None:
+        """What is `fixed` is neither entered nor stored. Raises `Opaque`, as `capture` does."""
+        self.known = [*_ALWAYS_KNOWN, *fixed]
+        self._fixed = len(self.known)
+        met, waiting = set(map(id, self.known)), [root]
+        while waiting:
+            thing = waiting.pop()
+            if type(thing) in ATOMS or id(thing) in met:
+                continue
+            waiting.append(type(thing))
+            if isinstance(thing, tuple):
+                waiting += thing
+            elif not isinstance(thing, (*VALUES, frozenset)):
+                met.add(id(thing))
+                self.known.append(thing)
+                # A set's order differs from one process to the next.
+                waiting += () if isinstance(thing, set) else contents(thing)
+
+    def capture(self, value: Any) -> Snapshot:
+        writer = _Writer(self.known, self._fixed)
+        try:
+            return Snapshot(writer.node(value), writer.chunks)
+        except RecursionError:
+            raise Opaque("objects that nest too deeply") from None
+
+    def restore(self, snapshot: Snapshot) -> Any:
+        return _Reader(self.known, snapshot.chunks).value(snapshot.tree)
+
+
+def _bytes_of(owner: Any) -> Any:
+    if not isinstance(owner, np.ndarray) or not (owner.size == 0 or _is_dense(owner)):
+        raise Opaque("an array over foreign memory")
+    return np.asarray(owner).ravel("K").view(np.uint8)
+
+
+def _is_dense(array: Any) -> bool:
+    return bool(np.may_share_memory(array, array.ravel("K")))
+
+
+class _Writer:
+    def __init__(self, known: list[Any], fixed: int) -> None:
+        self._things, self._known = list(known), len(known)
+        self._numbers = {id(thing): number for number, thing in enumerate(known)}
+        self._written = set(map(id, known[:fixed]))
+        self.chunks: list[Any] = []
+
+    def _nodes(self, things: Iterable[Any]) -> list[Any]:
+        return [each if type(each) in ATOMS else self.node(each) for each in things]
+
+    def node(self, thing: Any) -> Any:
+        if type(thing) in ATOMS:
+            return thing
+        if id(thing) in self._written:
+            return ["again", self._numbers[id(thing)]]
+        if isinstance(thing, VALUES):
+            return self._value_node(thing)
+        if isinstance(thing, tuple | frozenset):
+            return ["frozen", self.node(type(thing)), self._nodes(thing)]
+        if (number := self._numbers.get(id(thing))) is None and isinstance(thing, type):
+            if not thing.__module__.startswith(_OWN_CLASSES) or "." in thing.__qualname__:
+                raise Opaque(f"a new object of the class {thing.__qualname__}")
+            return ["class", thing.__module__, thing.__qualname__]
+        held, recipe = contents(thing), None
+        if number is None:
+            recipe, number = self._recipe(thing), len(self._things)
+            self._numbers[id(thing)] = number
+            self._things.append(thing)
+        self._written.add(id(thing))
+        chunks = []
+        if isinstance(thing, np.ndarray) and not held and (recipe or thing.flags.writeable):
+            data, first = _bytes_of(thing), len(self.chunks)
+            self.chunks += [data[at : at + _CHUNK].data for at in range(0, len(data), _CHUNK)]
+            chunks = list(range(first, len(self.chunks)))
+        return ["object", number, recipe, self._nodes(held), chunks]
+
+    def _recipe(self, thing: Any) -> list[Any]:
+        """The class of a new object, and what a blank one is made from."""
+        kind, made_from = type(thing), []
+        if isinstance(thing, np.ndarray):
+            owner = owner_of(thing)
+            offset = thing.ctypes.data - _bytes_of(owner).ctypes.data if thing.size else 0
+            viewed = None if owner is thing else owner
+            made_from = [thing.shape, thing.dtype, viewed, offset, thing.strides]
+        elif isinstance(thing, deque):
+            made_from = [(), thing.maxlen]
+        elif isinstance(thing, defaultdict):
+            made_from = [thing.default_factory]
+        elif isinstance(thing, np.random.Generator):
+            made_from = [thing.bit_generator]
+        elif kind not in _CONSTRUCTED and not is_plain(kind):
+            raise Opaque(f"a new object of the class {kind.__qualname__}")
+        return self._nodes([kind, *made_from])
+
+    def _value_node(self, thing: Any) -> list[Any]:
+        if isinstance(thing, enum.Enum):
+            return ["member", self.node(type(thing)), thing.name]
+        if isinstance(thing, np.generic):
+            return ["scalar", self.node(thing.dtype), np.asarray(thing).tobytes().hex()]
+        if isinstance(thing, np.dtype):
+            return ["dtype", self.node(dtype_to_descr(thing)), thing.isalignedstruct]
+        if isinstance(thing, bytes):
+            return ["bytes", thing.hex()]
+        if isinstance(thing, ast.expr):
+            return ["syntax", ast.unparse(thing)]
+        return [
+            type(thing).__name__,
+            *self._nodes(getattr(thing, n) for n in _MADE_OF[type(thing)]),
+        ]
+
+
+class _Reader:
+    def __init__(self, known: list[Any], chunks: list[bytes]) -> None:
+        self._things, self._chunks = dict(enumerate(known)), chunks
+
+    def _values(self, nodes: list[Any]) -> list[Any]:
+        return [self.value(node) for node in nodes]
+
+    def value(self, node: Any) -> Any:
+        if not isinstance(node, list):
+            return node
+        match node:
+            case ["again", number]:
+                return self._things[number]
+            case ["object", number, recipe, held, chunks]:
+                if recipe is not None:
+                    self._things[number] = _blank(*self._values(recipe))
+                refill(thing := self._things[number], self._values(held))
+                for place, chunk in enumerate(chunks):
+                    numbers = np.frombuffer(self._chunks[chunk], np.uint8)
+                    _bytes_of(thing)[place * _CHUNK : (place + 1) * _CHUNK] = numbers
+                return thing
+            case ["frozen", kind, items]:
+                cls = self.value(kind)
+                base = tuple if issubclass(cls, tuple) else frozenset
+                return base.__new__(cls, self._values(items))
+            case ["class", str(module), name] if module.startswith(_OWN_CLASSES):
+                if "__" not in module and isinstance(cls := _named(module, name), type):
+                    return cls
+            case ["member", kind, name]:
+                return self.value(kind)[name]
+            case ["scalar", dtype, digits]:
+                return np.frombuffer(bytes.fromhex(digits), self.value(dtype))[0]
+            case ["dtype", described, is_aligned]:
+                return _dtype(self.value(described), is_aligned)
+            case ["bytes", digits]:
+                return bytes.fromhex(digits)
+            case ["syntax", text]:
+                return ast.parse(text, mode="eval").body
+            case ["complex" | "range" | "slice" as name, *parts]:
+                return next(kind for kind in _MADE_OF if kind.__name__ == name)(
+                    *self._values(parts)
+                )
+        raise ValueError("an unknown kind of object")
+
+
+def _named(module: str, name: str) -> Any:
+    cls = getattr(importlib.import_module(module), name)
+    return cls if cls.__module__ == module else None
+
+
+def _dtype(described: Any, is_aligned: bool) -> Any:
+    dtype = descr_to_dtype(described)
+    if dtype.hasobject:
+        raise ValueError("an array of objects")
+    return np.dtype([(name, dtype[name]) for name in dtype.names], True) if is_aligned else dtype  # type: ignore[union-attr]
+
+
+def _blank(kind: Any, *made_from: Any) -> Any:
+    if kind in (np.ndarray, np.recarray):
+        shape, dtype, viewed, offset, strides = made_from
+        memory = np.empty(shape, dtype) if viewed is None else viewed
+        array = np.ndarray(shape, dtype, _bytes_of(memory), offset, strides)
+        if viewed is None:  # It must own its memory, or it would pass for a view from now on.
+            array = np.empty_like(array)
+        return array if kind is np.ndarray else array.view(kind)
+    return kind(*made_from) if kind in _CONSTRUCTED else object.__new__(kind)
