@@ -28,9 +28,9 @@ def test_it_learns_tiger(counter, target):
 def test_steps_are_a_hard_budget_over_all_runs(counter, monkeypatch, steps):
     taken, q_learn = [], relearning.q_learn
 
-    def counted(*arguments, **settings):
-        assert np.ndim(settings["initial"]) == 0
-        run = q_learn(*arguments, **settings)
+    def counted(model, state_map, settings):
+        assert np.ndim(settings.initial) == 0
+        run = q_learn(model, state_map, settings)
         taken.append(run.visits.sum())
         return run
 
