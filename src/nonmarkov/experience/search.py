@@ -92,7 +92,7 @@ class Search:
         # An agent that waits for the time limit may not have found what there is to earn.
         is_idling = holder is self.memoryless and holder.shown.goes_on.all()
         if suggester.fixing:
-            return 1 + is_idling
+            return 2 if is_idling else 1
         return 2 if suggester.only_noise_is_left else _PATIENCE
 
     def _promises_less(self, one: Contender, other: Contender, share: float) -> bool:
