@@ -80,6 +80,20 @@ def test_it_stops_early_when_even_the_best_step_costs():
     assert result.steps < 50_000
 
 
+def test_the_shortest_path_so_far_is_not_taken_for_the_best_and_gets_no_memory():
+    result = nm.solve(nm.load("CliffWalking-v1", tables=False), steps=100_000)
+    assert (str(result.agent.state), result.episode_return) == ("obs", -13)
+
+
+def test_a_bin_ends_where_the_reward_changes():
+    quiz = tasks.Quiz(lambda seen: int(len(seen) > 2 and seen[-3] >= 630), 1000, 2)
+    space = gymnasium.spaces.Box(0, 1, (1,))
+    env = gymnasium.wrappers.TransformObservation(quiz, lambda n: np.float32([n / 1000]), space)
+    found = nm.discover(env, steps=60_000)
+    assert found.states == 3
+    assert played(env, found.agent) > 0.98
+
+
 def test_taxi_gets_no_memory_and_heeds_its_masks():
     result = nm.solve(nm.load("Taxi-v4", tables=False), steps=250_000)
     assert str(result.agent.state) == "obs"

@@ -53,6 +53,11 @@ def finite_sources(space: Space, name: str) -> list[Source]:
 
 def binned(text: str, samples: Floats, count: int) -> list[Source]:
     """Bins that share the samples evenly, or one for each value if there are few. None if flat."""
+    edges = edges_for(samples, count)
+    return [Source(f"bins({text}, {edges})", range(len(edges) + 1))] if edges else []
+
+
+def edges_for(samples: Floats, count: int) -> list[float]:
     samples = samples[np.isfinite(samples)]
     distinct = np.unique(samples)
     if len(distinct) < 2:
@@ -64,11 +69,10 @@ def binned(text: str, samples: Floats, count: int) -> list[Source]:
     edges = (distinct[above - 1] + distinct[above]) / 2
     gap = np.diff(np.concatenate([distinct[:1], edges, distinct[-1:]])).min()
     digits = 1 - int(np.floor(np.log10(max(gap, 1e-300))))
-    rounded = sorted({round(edge, digits) + 0.0 for edge in edges.tolist() if abs(edge) < 2**52})
-    return [Source(f"bins({text}, {rounded})", range(len(rounded) + 1))] if rounded else []
+    return sorted({round(edge, digits) + 0.0 for edge in edges.tolist() if abs(edge) < 2**52})
 
 
-def _measures(batch: Batch, changes: bool = False) -> list[tuple[str, Floats]]:
+def measures(batch: Batch, changes: bool = False) -> list[tuple[str, Floats]]:
     """The fields that need bins, or their changes over a step, with samples."""
     seen, fields, rows = batch.interface.observations, batch.rows.fields, batch.before
     found: list[tuple[str, Floats]] = []
@@ -81,11 +85,11 @@ def _measures(batch: Batch, changes: bool = False) -> list[tuple[str, Floats]]:
 
 def grid(batch: Batch, changes: bool = False, cells: int = _GRID_CELLS) -> tuple[str, ...]:
     """The last observation, with its continuous fields in learned bins; and their changes."""
-    measures = _measures(batch)[:_MOST_GRID_FIELDS]
-    measures += _measures(batch, changes=True)[:_MOST_GRID_FIELDS] if changes else []
-    count = int(np.clip(cells ** (1 / max(len(measures), 1)), 2, 32))
+    fields = measures(batch)[:_MOST_GRID_FIELDS]
+    fields += measures(batch, changes=True)[:_MOST_GRID_FIELDS] if changes else []
+    count = int(np.clip(cells ** (1 / max(len(fields), 1)), 2, 32))
     sources = finite_sources(batch.interface.observations, "obs")
-    sources += [source for text, samples in measures for source in binned(text, samples, count)]
+    sources += [source for text, samples in fields for source in binned(text, samples, count)]
     return tuple(source.text for source in sources)
 
 
@@ -102,7 +106,7 @@ def candidates(batch: Batch, most: int) -> tuple[list[str], list[str]]:
     seen = [source for source in seen if max(map(abs, _ends(source))) < MOST_CODE][:MOST_FIELDS]
     present = [source.text for source in seen]
     for changes, count in product((False, True), _BIN_COUNTS):
-        for text, samples in _measures(batch, changes):
+        for text, samples in measures(batch, changes):
             sources = binned(text, samples, count)
             present += [source.text for source in sources]
             seen += sources if count == _BIN_COUNTS[1] and not changes else []

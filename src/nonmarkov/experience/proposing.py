@@ -8,6 +8,7 @@ reward that comes much later.
 from collections.abc import Iterator
 
 from nonmarkov.experience.batch import Batch
+from nonmarkov.experience.cutting import recut
 from nonmarkov.experience.fitting import Replay
 from nonmarkov.experience.scoring import centred
 from nonmarkov.experience.selecting import MOST_FEATURES, Features, Selector, spec_of
@@ -22,7 +23,9 @@ def for_rewards(selector: Selector, seen: Features) -> Iterator[Features]:
     rewards = selector.batch.rewards
     found = selector.plainer(_last(selector.grow((), rewards), ()), rewards)
     if is_explained := selector.explains(found, rewards):
-        found = coarser(selector, found, rewards)
+        found = coarser(selector, found, rewards, keep=seen)
+    else:
+        found = recut(selector, found, rewards)
     yield found
     yield joined(seen, found)
     if not is_explained:

@@ -142,6 +142,9 @@ class Search:
             not self._max_states or self.lab.batch().states(state_map)[0].size <= self._max_states
         )
 
+    def _remembers(self, features: Features | None) -> bool:
+        return features is None or not set(features) <= set(self._seen)
+
     def _has_paid(self) -> bool:
         rewards = self.lab.batch().rewards
         return bool(rewards.min() < rewards.max())
@@ -152,7 +155,7 @@ class Search:
         if not holder.returns.size or np.ptp(batch.returns(1.0)) == 0:
             return False
         bar = _best_conceivable(batch)
-        if bar <= 0 and (holder.features == self._seen or batch.goes_on.all()):
+        if bar <= 0 and not self._remembers(holder.features):
             return False  # It avoids every cost, but what pays may not have been found yet.
         while bar <= holder.returns[1].min() and not lab.is_spent:
             if holder.returns.shape[1] >= SURE_EPISODES:
@@ -193,6 +196,12 @@ class Search:
                 self.memoryless = contender if contender in plain else plain[0]
                 self.winners.append(self.memoryless)
                 return True
+            if (
+                contender in plain
+                and contender.returns.size
+                and contender.returns[1].min() >= _best_conceivable(lab.batch())
+            ):
+                break
         return False
 
     def _begin(self) -> None:
@@ -250,6 +259,7 @@ class Search:
         challenger = train(self.lab, state_map, features, self._effort)
         holder, needed, steps = self._holder, CLEAR, 2 * self._effort
         is_leaner = challenger.agent.states < _LEANER * holder.agent.states
+        is_leaner &= self._remembers(holder.features)  # Size alone is no reason for a memory.
         is_sound = challenger.gamma == self.lab.process.gamma
         if is_sound and not is_leaner and self._promises_less(challenger, holder, _NEGLIGIBLE):
             return
@@ -271,6 +281,8 @@ def _best_conceivable(batch: Batch) -> float:
     """The return from the most that was ever paid at each step, less rounding."""
     most = np.full(int(batch.lengths.max()), -np.inf)
     np.maximum.at(most, batch.ages, batch.rewards)
-    optional = most[finished(batch).lengths.min(initial=len(most)) :]
-    optional[:] = np.maximum(optional, 0)  # An episode that has ended pays nothing.
+    if finished(batch).lengths.min(initial=len(most)) < len(most) or batch.goes_on.all():
+        most = np.maximum(most, 0)  # Ending sooner might spare any cost.
+        if not most.any():
+            return math.inf
     return float(most.sum() - 1e-9 * np.abs(most).sum())

@@ -11,10 +11,10 @@ _NEARLY = 0.98
 _MOST_TRIED = 40
 
 
-def coarser(selector: Selector, features: Features, target: Floats) -> Features:
+def coarser(selector: Selector, features: Features, target: Floats, keep: Features) -> Features:
     """`features` must fix the target. So does the result, with no more states."""
     for feature in features:
-        if _values(selector, feature) <= _FEW_VALUES:
+        if feature in keep or _values(selector, feature) <= _FEW_VALUES:
             continue
         rest = tuple(other for other in features if other != feature)
         cells = selector.cells(rest)
