@@ -150,3 +150,18 @@ def test_sweep(run, json_option):
         assert text.splitlines()[1].split()[:4] == ["tiger", "obs", "100", "0"]
     assert "Did you mean 'steps'" in run("sweep", "tiger", "--set", "step=1")[2]
     assert run("sweep", "tiger", "--set", "out=1")[0] == 2
+
+
+def test_a_log_gets_its_tables_and_can_be_swept(run):
+    rng = np.random.default_rng(0)
+    seen, done = rng.integers(2, size=(2, 600))
+    columns = {"user": np.arange(600) // 5, "seen": seen, "action": done, "reward": seen == done}
+    pl.DataFrame(columns).cast(pl.Int64).write_csv("log.csv")
+    command = ["learn", "log.csv", "--episode", "user", "--out", "out", "--resume"]
+    assert run(*command)[0] == 0
+    assert {"states.csv", "annotated.csv", "report.html"} <= set(files_in("out"))
+    assert "has finished" in run(*command)[1]
+    sweep = ["sweep", "log.csv", "--episode", "user", "--gamma", 0, "--json"]
+    first, again = (json.loads(run(*sweep)[1])["rows"] for _ in range(2))
+    assert first == again
+    assert (first[0]["error"], first[0]["result_gamma"]) == (None, 0)

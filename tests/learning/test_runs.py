@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import nonmarkov as nm
+from nonmarkov.learning import run
 
 
 @pytest.mark.parametrize(
@@ -49,12 +50,18 @@ def test_values_are_looked_up_by_the_users_labels():
 
 
 @pytest.mark.parametrize("runs", [1, 4])
-def test_ctrl_c_stops_and_keeps_the_tables(runs, request):
-    nm.learn("keys", steps=10)
+def test_ctrl_c_stops_and_keeps_the_tables(runs, request, monkeypatch):
     # A shell starts background jobs with Ctrl-C ignored.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    threading.Timer(0.3, _thread.interrupt_main).start()
+    learn_until, once = run.learn_until, threading.Lock()
+
+    def interrupting(*arguments):
+        learn_until(*arguments)
+        if arguments[-1] > 10**6 and once.acquire(blocking=False):
+            _thread.interrupt_main()
+
+    monkeypatch.setattr(run, "learn_until", interrupting)
     with pytest.raises(KeyboardInterrupt) as caught:
         nm.learn("keys", steps=10**9, runs=runs)
     assert 0 < caught.value.result.steps < 10**9

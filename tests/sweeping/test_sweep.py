@@ -27,7 +27,7 @@ class Counting(gymnasium.Env):
     observation_space = action_space = gymnasium.spaces.Discrete(2)
     used = 0
 
-    def reset(self, seed=None):
+    def reset(self, seed=None, options=None):
         return 0, {}
 
     def step(self, action):
@@ -224,3 +224,12 @@ def test_dask_equals_serial_though_a_worker_is_killed(tmp_path):
                     worker.kill()
                     worker.wait()
                 cluster.close()
+
+
+def test_an_id_whose_environment_changed_is_run_again(tmp_path, cells_run, monkeypatch):
+    for used, total in ((0, 1), (0, 1), (5, 2)):
+        spec = gymnasium.envs.registration.EnvSpec("Counting-v0", Counting)
+        monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+        monkeypatch.setattr(Counting, "used", used)
+        nm.sweep(spec.id, steps=5, out=tmp_path)
+        assert len(cells_run) == total

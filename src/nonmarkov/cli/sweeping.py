@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import sys
+from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,13 +11,13 @@ import typer
 
 import nonmarkov as nm
 from nonmarkov.cli.common import app, inert
+from nonmarkov.cli.sources import open_source
 from nonmarkov.errors import InputError, Interrupted
 
 _SHOWN = ("status", "states", "value", "loss", "lower", "upper", "converged")
 _MOST_SHOWN = 40
 
 
-@app.command()
 def sweep(
     sources: Annotated[
         list[str], typer.Argument(help="One source or more, as for solve.", metavar="SOURCE...")
@@ -41,13 +42,19 @@ def sweep(
     json: Annotated[
         bool, typer.Option("--json", help='Print one JSON object, with the list "rows".')
     ] = False,
+    **loading: Any,
 ) -> None:
     """Run a grid of processes, states, settings and seeds."""
     axes, was_stopped = _axes(task, settings or []), False
+    if (gamma := loading.pop("gamma")) is not None:
+        axes.setdefault("gamma", []).append(gamma)
     with contextlib.redirect_stdout(sys.stderr):  # A user's own code may print.
+        processes: Any = sources
+        if any(loading.values()):
+            processes = {name: open_source(None, name, gamma, **loading) for name in sources}
         try:
             table: Any = nm.sweep(
-                sources, state, seeds, task, out=out, workers=workers, scheduler=scheduler, **axes
+                processes, state, seeds, task, out=out, workers=workers, scheduler=scheduler, **axes
             )
         except Interrupted as stop:
             table, was_stopped = stop.result, True
@@ -64,6 +71,12 @@ def sweep(
     if was_stopped:
         typer.echo("Stopped by Ctrl-C. Those are the cells that had finished.", err=True)
     raise typer.Exit(130 if was_stopped else 1 if errors else 0)
+
+
+_OWN = list(signature(sweep).parameters.values())[:-1]
+_LOADING = list(signature(open_source).parameters.values())[2:]
+sweep.__signature__ = Signature([*_OWN, *_LOADING])  # type: ignore[attr-defined]
+app.command()(sweep)
 
 
 def _axes(task: str, settings: list[str]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from typing import Any
 from nonmarkov.discovery.policy_graph import policy_graph
 from nonmarkov.errors import InputError
 from nonmarkov.files import atomic_write, remove_drafts
+from nonmarkov.processes.log import Log
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
 from nonmarkov.report.data import as_json
@@ -81,6 +82,10 @@ def write_result(folder: Path, process: Process, result: Any) -> None:
     try:
         _write_graphs(folder, process, result)
         _write_page(folder, result)
+        if isinstance(process, Log):
+            from nonmarkov.report.offline_files import write_tables
+
+            write_tables(folder, result)
     finally:
         write_text(folder / "result.json", as_json(result) + "\n")
 

@@ -16,7 +16,15 @@ from typing import Any
 
 import numpy as np
 
-from nonmarkov.saving.objects import ATOMS, GENERATORS, VALUES, Opaque, contents, owner_of
+from nonmarkov.saving.objects import (
+    ATOMS,
+    GENERATORS,
+    VALUES,
+    Opaque,
+    contents,
+    owner_of,
+    package_of,
+)
 
 
 def fingerprint(value: Any, with_random: bool = True) -> str:
@@ -60,6 +68,8 @@ def _described(thing: Any, with_random: bool) -> tuple[Any, list[Any]]:
         return thing.co_code, [thing.co_consts, thing.co_names, thing.co_varnames]
     if isinstance(thing, GENERATORS) and not with_random:
         return b"", []
+    if package_of(type(thing)) == "polars" and hasattr(thing, "rechunk"):
+        return _pickled(thing.rechunk()), []
     try:
         held = contents(thing)
     except Opaque:

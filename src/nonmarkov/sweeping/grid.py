@@ -5,13 +5,17 @@ import itertools
 import math
 import numbers
 import os
+import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import gymnasium
 
 import nonmarkov as nm
 from nonmarkov.errors import InputError, suggestion, whole_number
 from nonmarkov.saving.fingerprints import fingerprint, release
+from nonmarkov.sources.gym_process import make
 from nonmarkov.sources.load import _made, load
 from nonmarkov.sources.python_file import names_python_object, python_object
 from nonmarkov.states.maps import BoundMap
@@ -137,4 +141,19 @@ def _packed_source(source: Any, gammas: list[Any]) -> dict[str, Parcel]:
         isinstance(source, str) and os.path.exists(os.path.expanduser(source))
     ):
         return {repr(gamma): packed(load(source, gamma)) for gamma in gammas}
-    return dict.fromkeys(map(repr, gammas), packed(source))
+    parcel = packed(source)
+    if isinstance(source, str):
+        parcel = replace(parcel, key=fingerprint((source, _environment_code(source))))
+    return dict.fromkeys(map(repr, gammas), parcel)
+
+
+def _environment_code(name: str) -> Any:
+    """The class and settings behind a Gymnasium id, which may be the user's own to edit."""
+    module, _, own = name.rpartition(":")
+    if not (own in gymnasium.registry or (module and re.search(r"-v\d+$", own))):
+        return None
+    try:
+        with make(name, ()) as env:
+            return type(env.unwrapped), env.spec
+    except Exception:  # Its cells will say what is wrong, unless their workers can make it.
+        return None

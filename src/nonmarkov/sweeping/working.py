@@ -10,6 +10,7 @@ import numpy as np
 
 import nonmarkov as nm
 from nonmarkov.errors import InputError, Interrupted
+from nonmarkov.processes.log import Log
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.sampling import runs_as_python
 from nonmarkov.processes.simulator import Simulator
@@ -80,7 +81,7 @@ def _outcome(job: Job, data: bytes) -> Outcome:
         settings["state"] = state
     result = getattr(nm, job.task)(process, **settings)
     row = _columns(result, parameters_of(job.task))
-    if job.task == "learn":
+    if job.task == "learn" and not isinstance(process, Log):
         row = _evaluated(process, result.agent, settings["seed"]) | row
     agent = getattr(result, "agent", None) if job.keeps_agent else None
     return Outcome(row, None if agent is None else _file_of(agent))
