@@ -1,15 +1,21 @@
 """Time budgets, and progress bars on stderr when it is a terminal."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
 from nonmarkov.errors import positive
 
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
 DEFAULT_SECONDS = 30.0
 _has_bar = ContextVar("has_bar", default=False)
+_bars: ContextVar["Progress | None"] = ContextVar("bars", default=None)
 
 
 class Deadline:
@@ -45,28 +51,63 @@ def record_compile_time(seconds: float) -> None:
 @contextmanager
 def bar(description: str, total: float) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes how much of `total` is done. Only the outermost bar shows."""
-    if not sys.stderr.isatty() or _has_bar.get():
-        yield lambda done: None
-        return
-    from rich.console import Console
-    from rich.progress import (
-        BarColumn,
-        Progress,
-        TaskProgressColumn,
-        TextColumn,
-        TimeRemainingColumn,
-    )
-
-    name = TextColumn("{task.description}", markup=False)
-    columns = (name, BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), "left")
-    console = Console(stderr=True)
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
-        task = display.add_task(description, total=total)
-        outermost = _has_bar.set(True)
+    with _display(lambda: "") as bars:
+        if bars is None:
+            yield lambda done: None
+            return
+        task, outermost = bars.add_task(description, total=total), _has_bar.set(True)
         try:
-            yield lambda done: display.update(task, completed=done)
+            yield lambda done: bars.update(task, completed=done)
         finally:
             _has_bar.reset(outermost)
+            bars.remove_task(task)
+
+
+@contextmanager
+def countdown(deadline: Deadline | None) -> Iterator[None]:
+    """Shows the time that has passed and the budget that is left, whenever no bar shows."""
+    began = time.monotonic()
+
+    def status() -> str:
+        working = f"Working for {time.monotonic() - began:.0f} s"
+        if deadline is None or deadline.passed:
+            return working
+        return f"{working}, with up to {math.ceil(deadline.left)} s left to search"
+
+    with _display(status):
+        yield
+
+
+@contextmanager
+def _display(idle: Callable[[], str]) -> Iterator["Progress | None"]:
+    """The line that is already showing, or a new one. None off a terminal, or under a bar."""
+    if _has_bar.get() or _bars.get() is not None or not sys.stderr.isatty():
+        yield None if _has_bar.get() else _bars.get()
+        return
+    from rich import progress
+    from rich.console import Console
+    from rich.live import Live
+
+    console = Console(stderr=True)
+    bars = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        "left",
+        console=console,
+    )
+    with Live(
+        console=console,
+        get_renderable=lambda: bars if bars.tasks else idle(),
+        transient=True,
+        redirect_stdout=False,
+    ):
+        outermost = _bars.set(bars)
+        try:
+            yield bars
+        finally:
+            _bars.reset(outermost)
 
 
 class Slices:

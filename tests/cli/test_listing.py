@@ -1,5 +1,9 @@
+import html
 import json
+import re
+import shlex
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
@@ -27,3 +31,11 @@ def test_did_you_mean(run, arguments, meant):
     code, _, errors = run(*arguments.split())
     assert code == 2
     assert f"Did you mean {meant!r}?" in errors
+
+
+@pytest.mark.parametrize("out", [["--out", "my folder"], ["--out=my folder"]])
+def test_the_pages_command_runs_as_it_stands(run, out):
+    first = run("learn", "tiger", *out, "--state", "obs, lag(obs, 1)", "--steps", 99, "--json")
+    page = Path("my folder/report.html").read_text(encoding="utf-8")
+    (command,) = re.findall(r"<pre>nonmarkov (.*)</pre>", page)
+    assert run(*shlex.split(html.unescape(command)))[:2] == first[:2]

@@ -7,7 +7,7 @@ import math
 import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import wraps
@@ -15,7 +15,7 @@ from inspect import BoundArguments, signature
 from typing import Any, TypeVar, cast
 
 from nonmarkov.errors import Interrupted
-from nonmarkov.progress import Deadline
+from nonmarkov.progress import Deadline, countdown
 from nonmarkov.results import Origin, Result
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,7 +29,7 @@ _command: ContextVar[Sequence[str] | None] = ContextVar("command", default=None)
 
 @contextmanager
 def command_line(words: Sequence[str]) -> Iterator[None]:
-    """Results made within give this command as the way to make them again."""
+    """Calls made within show a countdown, and their results give this command as their origin."""
     token = _command.set(words)
     try:
         yield
@@ -51,9 +51,13 @@ def with_origin(function: Function) -> Function:
             raise TypeError(f"{function.__name__}(): {error}") from None
         token = _is_inside.set(True)
         try:
+            # A bad budget is refused before loading, which may step an environment.
+            is_timed = "seconds" in parameters.parameters
+            deadline = Deadline(given.arguments.get("seconds")) if is_timed else None
             origin = _origin(function.__name__, given)
             try:
-                return _marked(function(*given.args, **given.kwargs), origin)
+                with countdown(deadline) if origin.command else nullcontext():
+                    return _marked(function(*given.args, **given.kwargs), origin)
             except Interrupted as stop:
                 _marked(stop.result, replace(origin, was_stopped=True))
                 raise
@@ -78,7 +82,6 @@ def _origin(name: str, given: BoundArguments) -> Origin:
         for key, text in written.items()
         if text != repr(given.signature.parameters[key].default)
     ]
-    Deadline(arguments.get("seconds"))  # refuses a bad budget before an environment is stepped
     steps, gamma = step_budget(arguments.get("steps")), arguments.pop("gamma", None)
     process = arguments[first] = load_within(steps, arguments[first], gamma)
     origin = Origin(
