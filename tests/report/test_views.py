@@ -89,7 +89,7 @@ def test_the_limit_is_that_of_the_runs_own_behaviour():
 
 
 def test_ticks_are_where_their_values_are(made):
-    (chart,) = charts_of(made("solve"), None)
+    chart, _ = charts_of(made("solve"), None)
     drawing = drawing_of(chart)
     across, down = ({text: at for at, text in each} for each in (drawing.x_ticks, drawing.y_ticks))
     assert drawing.strokes[0].dots[0] == (across["1"], down["-20"])

@@ -19,7 +19,7 @@ from nonmarkov.report.words import counted, label, margins, number, span
 from nonmarkov.states import Spec
 
 STATE, COST = "Is the state good enough?", "What does it cost?"
-MEMORY, CERTAINTY = "Which memory is needed?", "How sure is this?"
+MEMORY, CERTAINTY = "Which memory works?", "How sure is this?"
 _LONGEST_SPEC, _LONGEST_SUBJECT = 120, 50
 _EDGES = re.compile(r"\[[-+\d.e]+(, [-+\d.e]+){4,}\]")
 

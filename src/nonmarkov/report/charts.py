@@ -128,7 +128,7 @@ def _learning(result: Any, curve: Curve, forecast: Forecast | None) -> Iterator[
     if (learned_value := getattr(result, "learned_value", None)) is not None:
         levels = {"Learned agent earns": learned_value}
         caption += (
-            "It may learn at a smaller gamma, and exploring can blur a state, so these may differ."
+            "The two can differ: learning may use a smaller gamma, and exploring blurs states."
         )
     yield Chart(
         "What the table promises at the start",

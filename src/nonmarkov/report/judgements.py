@@ -53,10 +53,12 @@ def judgement(verdict: Verdict) -> str:
             f"Q* is proved uniform within each state, to {verdict.tolerance:.1g}."
             f"{markov[verdict.markov]}"
         )
-    spread = f"within one state, the worth of an action (Q*) varies by {_bounded(verdict.spread)}."
+    low, high = map(number, verdict.spread)
+    varies = "within one state, the worth of an action (Q*) varies by"
     if verdict.status == "undecided":
-        return f"It is undecided whether it is Q-uniform: {spread}"
-    return f"It is not Q-uniform: {spread}"
+        bound = f": {varies} at most {high}" * math.isfinite(verdict.spread[1])
+        return f"It is undecided whether it is Q-uniform{bound}."
+    return f"It is not Q-uniform: {varies} {low}{' or more' * (low != high)}."
 
 
 def _tested(verdict: SampledVerdict) -> str:
