@@ -57,6 +57,11 @@ class World:
     def truth(self, agent, episodes=20_000):
         return nm.evaluate(self.simulator(), agent, episodes=episodes, seed=1).value
 
+    def logged_value(self, policy, steps=200_000):
+        log = self.log(policy, steps, seed=-1)
+        ages = np.arange(log.n_steps) - np.repeat(log.offsets[:-1], np.diff(log.offsets))
+        return log.rewards @ self.gamma**ages / log.n_episodes
+
     def log(self, policy, steps=20_000, seed=0, flags=True):
         """`policy(seen, done, paid, actions, rng)` gets the episode so far, as lists."""
         rng, (states, actions) = random.Random(seed), self.pays.shape

@@ -40,7 +40,7 @@ class Selector:
     """Holds every candidate's value at every step of a batch."""
 
     def __init__(self, batch: Batch, deadline: Deadline, extra: Sequence[str] = ()) -> None:
-        self.batch, self._deadline = batch, deadline
+        self.batch, self._deadline, self._given = batch, deadline, batch.actions
         most = min(_MOST_CODES // max(len(batch), 1), _MOST_CANDIDATES)
         plain, others = candidates(batch, most)
         self.names = [*plain, *others, *extra]
@@ -54,6 +54,12 @@ class Selector:
         other._deadline = Deadline(1e9)
         return other
 
+    def without_actions(self) -> "Selector":
+        """The same, for a target that the action must not help to predict."""
+        other = copy(self)
+        other._given = np.zeros_like(self._given)
+        return other
+
     def column(self, feature: str) -> Ints:
         """Any part of a spec will do, though it have several fields."""
         if feature not in self._columns:
@@ -63,7 +69,7 @@ class Selector:
 
     def cells(self, features: Features, cells: Ints | None = None) -> Ints:
         """Numbers the steps by their action, or by `cells`, and by these features."""
-        cells = self.batch.actions if cells is None else cells
+        cells = self._given if cells is None else cells
         for feature in features:
             cells = refine(cells, self.column(feature))
         return cells

@@ -1,6 +1,7 @@
 """The features of the history that valuing an agent must allow for, whatever its own state is."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -12,12 +13,14 @@ from nonmarkov.experience.selecting import Features, Selector, spec_of
 
 _STEPS_A_PAIR = 30
 _MOST_CELLS = 1500
-_MOST_HABITS, _ACTIONS_TRIED, _LEAST_SHARE = 4, 3, 0.01
+_MOST_HABITS, _ACTIONS_TRIED, _STEPS_A_HABIT = 4, 3, 15
 _VALUE_ROUNDS = 3
 
 
 @dataclass(frozen=True)
 class Context:
+    seen: Features
+    """The last observation."""
     habits: Features
     """What the logged actions depended on."""
     causes: Features
@@ -39,26 +42,20 @@ def context_of(selector: Selector, gamma: float) -> Context:
         if not (addition := selector.addition(selector.cells(causes), targets, pairs=False)):
             break
         causes = joined(causes, addition.features)
-    return Context(_habits(selector), causes)
+    return Context(seen, _habits(selector.without_actions()), causes)
 
 
 def _habits(selector: Selector) -> Features:
+    """As many as the data can fill, and always the first."""
     actions, found = selector.batch.actions, Features()
-    counts, nothing = np.bincount(actions), np.zeros_like(actions)
-    commonest = np.argsort(-counts)[: min(_ACTIONS_TRIED, np.count_nonzero(counts) - 1)]
-    targets = [(actions == action).astype(np.float64) for action in commonest]
-    while len(found) < _MOST_HABITS:
-        cells = selector.cells(found, nothing)
-        additions = [
-            addition
-            for at, target in enumerate(targets)
-            if (addition := selector.addition(cells, target, pairs=not (at or found)))
-        ]
-        best = max(additions, key=lambda addition: addition.explained, default=None)
-        if best is None or best.explained < _LEAST_SHARE:
+    counts = np.bincount(actions)
+    room = len(actions) / (_STEPS_A_HABIT * np.count_nonzero(counts))
+    for action in np.argsort(-counts)[: min(_ACTIONS_TRIED, np.count_nonzero(counts) - 1)]:
+        target = (actions == action).astype(np.float64)
+        grown = [found, *islice(selector.grow(found, target), _MOST_HABITS)][-1]
+        if grown == found:
             break
-        finer = selector.cells(best.features, cells)
-        if found and finer.max() * len(counts) > len(actions) / _STEPS_A_PAIR:
-            break
-        found += best.features
+        found = selector.without_idle(selector.plainer(grown, target), target, keep=found)
+    while len(found) > 1 and selector.cells(found).max() > room:
+        found = found[:-1]
     return found

@@ -71,6 +71,8 @@ class Search:
             Trial(batch, slice(middle), gamma),
         ]
         self._tried: dict[tuple[frozenset[str], float], Candidate] = {}
+        self._maps: dict[frozenset[str], BoundMap] = {}
+        self._values: dict[tuple[BoundMap, int, bytes], Estimate] = {}
         parts = start.source.parts if isinstance(start.source, Spec) else None
         self._seen = observed(batch)
         self.best = self._judge(start, self._seen if parts == ("obs",) else parts, sight)
@@ -120,15 +122,12 @@ class Search:
 
     def _candidate(self, features: Features, gamma: float) -> Candidate:
         if (key := (frozenset(features), gamma)) not in self._tried:
-            state_map = spec_of(features).bind(self._batch.interface)
+            state_map = self._maps.setdefault(key[0], spec_of(features).bind(self._batch.interface))
             self._tried[key] = self._judge(state_map, features, gamma)
         return self._tried[key]
 
     def _judge(self, state_map: BoundMap, features: Features | None, gamma: float) -> Candidate:
-        one, other = (
-            self._valuer.agent(fit(half, state_map, gamma).agent, trial, _DEPTH).estimate
-            for half, trial in zip(self._halves, self._trials, strict=True)
-        )
+        one, other = (self._value(state_map, gamma, half) for half in range(2))
         mean = Estimate(
             (one.value + other.value) / 2,
             np.append(one.influence, other.influence) / 2,
@@ -141,6 +140,13 @@ class Search:
             *(state_map, gamma, states, mean.value, mean.error, mean.below),
         )
         return Candidate(state_map, features, gamma, states, mean)
+
+    def _value(self, state_map: BoundMap, gamma: float, half: int) -> Estimate:
+        """Of the agent that one half teaches, on the other. Many discounts give one policy."""
+        agent = fit(self._halves[half], state_map, gamma).agent
+        if (key := (state_map, half, agent.policy.tobytes())) not in self._values:
+            self._values[key] = self._valuer.agent(agent, self._trials[half], _DEPTH).estimate
+        return self._values[key]
 
     def _proposals(self) -> Iterator[Features]:
         study, batch, seen = self._study, self._batch, self._seen

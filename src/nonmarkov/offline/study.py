@@ -16,9 +16,10 @@ from nonmarkov.offline.cautious import LEAST_SUPPORT, Fit, fit
 from nonmarkov.offline.context import Context, context_of, observed
 from nonmarkov.offline.episodes import Episodes
 from nonmarkov.offline.estimates import Estimate
+from nonmarkov.offline.evidence import MOST_UNTRIED
 from nonmarkov.offline.results import Comparison
 from nonmarkov.offline.trial import Trial
-from nonmarkov.offline.valuing import MOST_UNTRIED, Valuer
+from nonmarkov.offline.valuing import Valuer
 from nonmarkov.processes.log import Log
 from nonmarkov.progress import Deadline
 from nonmarkov.states.maps import BoundMap

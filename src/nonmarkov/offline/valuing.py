@@ -6,50 +6,31 @@ agent's values are uniform within them. If neither holds, the histories in a nod
 log's proportions, and not the agent's. So the steps are weighed again by how much of the agent's
 flow reaches them, looking one step further back each time, which tends to importance sampling.
 The estimate is the deepest that costs little precision, or a deeper one that clearly disagrees.
+Where the history is seen to matter, the interval spans those of all depths that the data can bear.
 
 All of it assumes that the logged actions depended on nothing unrecorded.
 """
 
-import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from nonmarkov.agents.agent import Agent
-from nonmarkov.arrays import Bools, Floats, Ints
+from nonmarkov.arrays import Bools, Ints
 from nonmarkov.experience.batch import Batch
-from nonmarkov.experience.scoring import centred, refine
-from nonmarkov.offline.chain import Chain, Flow, flow
+from nonmarkov.experience.scoring import refine
 from nonmarkov.offline.context import Context
-from nonmarkov.offline.endings import always_last
 from nonmarkov.offline.estimates import Estimate
+from nonmarkov.offline.evidence import Evidence, Valuation
 from nonmarkov.offline.trial import Trial
 from nonmarkov.states import Spec
 
 DEEPEST = 6
-MOST_UNTRIED = 0.2
-"""If more of an agent's steps are never seen in the log, its value is unknown."""
 _THINNING = 0.03
 """A context may leave this many more of the steps with no example of the agent's action."""
 _DUE = 4
-_PRIOR_STEPS = 2.0
-_AFFORDABLE, _CLEARLY = 1.5, 2.5
-_FEWEST_STEPS = 20
-
-
-@dataclass(frozen=True, eq=False)
-class Valuation:
-    estimate: Estimate
-    untried: float
-    """The share of the agent's steps in which it does what the log never did there."""
-
-    @property
-    def reported(self) -> Estimate:
-        """The steps that were seen cannot bound very many that were not."""
-        if self.untried > MOST_UNTRIED:
-            return replace(self.estimate, below=math.inf, above=math.inf)
-        return self.estimate
+_AFFORDABLE, _CLEARLY, _REACH = 1.5, 3.0, 2.0
 
 
 class Valuer:
@@ -79,21 +60,27 @@ class Valuer:
             ]
         return self._columns[feature]
 
+    def _refined(self, cells: Ints, features: Iterable[str]) -> Ints:
+        for feature in features:
+            cells = refine(cells, self._column(feature))
+        return cells
+
     def _value(self, trial: Trial, states: Ints, follows: Bools, deepest: int) -> Valuation:
-        rates = (np.bincount(states, follows) / np.bincount(states))[states]
-        for feature in self._context.habits:
-            states = refine(states, self._column(feature))
+        context, steps = self._context, trial.steps
+        coarse = self._refined(states, (each for each in context.habits if each in context.seen))
+        fine = self._refined(coarse, (each for each in context.habits if each not in context.seen))
         # A rare cell may lack the agent's action by luck. One that shuns it is another matter.
-        expected = np.bincount(states, rates)
-        is_shunned = (np.bincount(states, follows) == 0) & ((expected == 0) | (expected > _DUE))
-        is_untried = is_shunned[states[trial.steps]]
-        follows = follows[trial.steps]
-        fine = coarse = refine(np.zeros(len(trial), np.int64), states[trial.steps])
-        allowed = _thinness(coarse, follows) + _THINNING
-        for feature in self._context.causes:
-            finer = refine(fine, self._column(feature)[trial.steps])
-            fine = finer if _thinness(finer, follows) <= allowed else fine
-        return _Evidence(trial, fine, coarse, follows, is_untried).valuation(deepest)
+        expected = np.bincount(fine, (np.bincount(states, follows) / np.bincount(states))[states])
+        is_shunned = (np.bincount(fine, follows) == 0) & ((expected == 0) | (expected > _DUE))
+        is_untried, follows = is_shunned[fine[steps]], follows[steps]
+        allowed = _thinness(fine[steps], follows) + _THINNING
+        for feature in context.causes:
+            finer = refine(fine, self._column(feature))
+            fine = finer if _thinness(finer[steps], follows) <= allowed else fine
+        known = self._refined(states, context.seen)
+        is_markov = self._refined(known, context.causes).max() == known.max()
+        levels = Evidence(trial, fine[steps], coarse[steps], follows, is_untried).levels(deepest)
+        return _combined(levels, is_markov and fine.max() >= known.max())
 
 
 def _thinness(cells: Ints, follows: Bools) -> float:
@@ -101,143 +88,19 @@ def _thinness(cells: Ints, follows: Bools) -> float:
     return float(np.mean(np.bincount(cells, follows)[cells] - follows == 0))
 
 
-class _Evidence:
-    """Which steps speak for which node. Each such pairing is an entry.
-
-    A fine cell with no step that follows the agent is replaced by its coarse cell. If that has
-    none either, all its steps stand in, whatever their actions.
-    """
-
-    def __init__(
-        self, trial: Trial, fine: Ints, coarse: Ints, follows: Bools, is_untried: Bools
-    ) -> None:
-        self._trial, self._coarse, self._follows = trial, coarse, follows
-        batch, self._is_untried = trial.batch, is_untried
-        has_own = (np.bincount(fine, follows) > 0)[fine]
-        self._is_guessed = (np.bincount(coarse, follows) == 0)[coarse]
-        shared = fine.max() + 1 + coarse
-        self._homes = np.where(has_own, fine, shared)
-        self._size = int(shared.max()) + 1
-        is_needed = (np.bincount(coarse, ~has_own) > 0)[coarse]
-        own, lent = (
-            np.flatnonzero(follows),
-            np.flatnonzero(is_needed & (follows | self._is_guessed)),
-        )
-        self._steps, self._nodes = np.append(own, lent), np.append(fine[own], shared[lent])
-        self._own = len(own)
-
-        episodes, is_last = batch.episodes[trial.steps], trial.is_last
-        is_cut = trial.is_cut.copy()
-        if always_last(fine, is_last).sum() > 0.9 * is_last.sum():
-            is_cut &= ~trial.is_terminated  # The cells foretell the end, so no clock is needed.
-        self._schedule = trial.schedule(is_cut)
-        self._ends = is_last & ~is_cut[episodes]
-        self._goes_on = ~is_last
-        self._goes_on[-1] = False
-        self._rewards = batch.rewards[trial.steps]
-
-        # A node that was only seen at cuts stays where it is, for want of anywhere to go.
-        is_known = (self._goes_on | self._ends)[self._steps]
-        is_stuck = (self._total(is_known) == 0)[self._nodes]
-        self._is_known = is_known | is_stuck
-        self._moves = self._goes_on[self._steps] | is_stuck
-        reached = np.where(is_stuck, self._nodes, np.roll(self._homes, -1)[self._steps])
-        edges, self._edges = np.unique(
-            (self._nodes * self._size + reached)[self._moves], return_inverse=True
-        )
-        self._sources, self._targets = np.divmod(edges, self._size)
-        self._start = np.bincount(self._homes, trial.start, self._size).astype(np.float64)
-
-    def valuation(self, deepest: int) -> Valuation:
-        weights, levels = self._shares(np.ones(len(self._steps))), []
-        for _ in range(deepest + 1):
-            estimate, found = self._estimate(weights)
-            levels.append((estimate, found))
-            weights = self._reweighed(weights, found)
-        estimate, found = levels[_chosen([estimate for estimate, _ in levels])]
-        return self._with_ignorance(estimate, found)
-
-    def _total(self, amounts: Floats | Bools) -> Floats:
-        return np.bincount(self._nodes, amounts, self._size).astype(np.float64)
-
-    def _shares(self, amounts: Floats) -> Floats:
-        shares: Floats = amounts / self._total(amounts).clip(1e-300)[self._nodes]
-        return shares
-
-    def _estimate(self, weights: Floats) -> tuple[Estimate, Flow]:
-        trial, nodes = self._trial, self._nodes
-        paid, onward = self._rewards[self._steps], self._shares(weights * self._is_known)
-        rewards = self._total(weights * paid)
-        shares = np.bincount(self._edges, onward[self._moves], len(self._sources)).astype(float)
-        chain = Chain(self._sources, self._targets, shares, rewards, self._start)
-        found = flow(chain, self._schedule.discounts)
-        value = float(found.gains.sum())
-
-        worth, visits = np.zeros(len(nodes)), found.occupancy[nodes]
-        worth[self._moves] = found.worth[self._edges]
-        pulls = weights * visits * (paid - rewards[nodes])
-        pulls += onward * (worth - self._total(onward * worth)[nodes])
-        # A step drags its node's mean toward itself, which hides that share of its noise.
-        is_alone = weights > 0.9
-        pulls = np.where(is_alone, 0, pulls / np.sqrt(1 - weights.clip(max=0.9)))
-        reach = (weights * visits) ** 2
-        noise = pulls @ pulls / max(reach[~is_alone].sum(), 1e-300)
-        variance = noise * reach[is_alone].sum()
-
-        openings = found.values[self._homes] - value
-        starts = max(int(np.count_nonzero(trial.start)), 2)
-        by_step = trial.start * openings * math.sqrt(starts / (starts - 1))
-        by_step += np.bincount(self._steps, pulls, len(trial))
-        influence = trial.by_unit(by_step) + self._schedule.influence(found.gains)
-        return Estimate(value, influence, variance), found
-
-    def _reweighed(self, weights: Floats, found: Flow) -> Floats:
-        """By the flow that arrives at each step, from the start or from the step before."""
-        trial = self._trial
-        carried = np.bincount(self._steps, weights * found.occupancy[self._nodes], len(trial))
-        passed = np.roll(carried * self._goes_on, 1)
-        arriving = trial.start + passed * (found.occupancy.sum() - 1) / max(passed.sum(), 1e-300)
-        fresh = self._shares(arriving[self._steps].clip(0))
-        squares = self._total(fresh**2)
-        count = (np.where(squares > 0, 1 / squares.clip(1e-300), 0))[self._nodes]
-        mixed: Floats = (count * fresh + _PRIOR_STEPS * weights) / (count + _PRIOR_STEPS)
-        return mixed
-
-    @cached_property
-    def _crowd(self) -> Floats:
-        """For each step: how many share its node."""
-        return np.bincount(self._homes)[self._homes].astype(np.float64)
-
-    def _with_ignorance(self, estimate: Estimate, found: Flow) -> Valuation:
-        """Widens the estimate by what the steps cannot show."""
-        trial, follows = self._trial, self._follows
-        mass, values = found.occupancy[self._homes] / self._crowd, found.values[self._homes]
-        untried = float(mass @ self._is_untried / mass.sum())
-        if len(trial) < _FEWEST_STEPS or not follows.any():
-            return Valuation(replace(estimate, below=math.inf, above=math.inf), untried)
-        ahead = np.where(self._goes_on, np.roll(values, -1), values * ~self._ends)
-        targets = self._rewards + trial.gamma * ahead
-        # Values here are those of a fresh start, so targets exceed them by a drift.
-        expected = values + np.mean((targets - values)[follows])
-        down, up = (expected - targets.min()).clip(0), (targets.max() - expected).clip(0)
-        # An untried action may do as badly, or as well, as any step did. So may any other step,
-        # about once in as many as were seen.
-        doubt = mass * np.maximum(self._is_untried, 1 / follows.sum())
-        # Where other actions stand in, the agent's own may be as much better as it is elsewhere.
-        edge = centred(targets, self._coarse)[follows].mean()
-        missed = float(edge * mass @ (self._is_guessed & ~self._is_untried))
-        variance = estimate.variance
-        if trial.has_few_starts:  # Another run might have started elsewhere.
-            variance += float(values.var()) / len(trial.batch.starts)
-        below, above = float(doubt @ down) + max(-missed, 0), float(doubt @ up) + max(missed, 0)
-        return Valuation(replace(estimate, variance=variance, below=below, above=above), untried)
-
-
-def _chosen(levels: list[Estimate]) -> int:
-    chosen = 0
-    for depth, level in enumerate(levels[1:], 1):
-        change = level - levels[chosen]
-        is_cheap = level.error <= _AFFORDABLE * levels[0].error
-        if is_cheap or abs(change.value) > _CLEARLY * change.error:
-            chosen = depth
-    return chosen
+def _combined(levels: list[Valuation], is_markov: bool) -> Valuation:
+    """`is_markov` says that the search found no sign that the nodes are not."""
+    first, chosen = levels[0].estimate, levels[0]
+    for level in levels[1:]:
+        change = level.estimate - chosen.estimate
+        is_clear = abs(change.value) > _CLEARLY * change.error
+        is_markov &= not is_clear
+        if is_clear or level.estimate.error <= _AFFORDABLE * first.error:
+            chosen = level
+    # Where history matters, the log's own mix of it may mislead every level that is precise.
+    rivals = [level.estimate for level in (levels[:2] if is_markov else levels)]
+    own = chosen.estimate
+    low = min(each.value - _REACH * each.error for each in (own, *rivals))
+    high = max(each.value + _REACH * each.error for each in (own, *rivals))
+    doubts = own.value - _REACH * own.error - low, high - own.value - _REACH * own.error
+    return replace(chosen, doubts=doubts)
