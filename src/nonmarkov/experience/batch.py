@@ -97,6 +97,11 @@ class Batch:
         return self.rows.status[self.before + 1] < TERMINATED
 
     @cached_property
+    def is_last(self) -> Bools:
+        """Whether the step is its episode's last."""
+        return np.append(self.ages[1:] == 0, True)[: len(self)]
+
+    @cached_property
     def is_blind(self) -> Bools:
         """Whether the process went on after the step, to where the record does not say."""
         return cast("Bools", self.rows.status[self.before + 1] == UNSEEN)
@@ -121,6 +126,8 @@ class Batch:
 
     def split(self, steps: int) -> tuple[slice, slice]:
         """The rows up to about this step, and the rest. Only a very long episode is divided."""
+        if steps >= len(self):
+            return slice(None), slice(0)
         row = int(self.before[steps])
         age = int(self.ages[steps])
         if age <= steps / 4:

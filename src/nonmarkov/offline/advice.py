@@ -64,8 +64,8 @@ class Advice:
         import polars as pl
 
         actions = self.agent.state.interface.actions
-        labels = [value_label(actions, index, "") for index in range(actions.size)]
-        return pl.Series(labels)
+        labels = [value_label(actions, index, "action") for index in range(actions.size)]
+        return pl.Series(labels, strict=False)
 
     def states_table(self) -> "pl.DataFrame":
         import polars as pl

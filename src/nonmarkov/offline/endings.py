@@ -3,7 +3,7 @@
 import numpy as np
 
 from nonmarkov.arrays import Bools, Ints
-from nonmarkov.experience.batch import UNSEEN, Batch
+from nonmarkov.experience.batch import Batch
 from nonmarkov.experience.scoring import centred, refine, score_cells
 from nonmarkov.processes.sampler import TERMINATED
 
@@ -20,7 +20,7 @@ _TAKEN_AS_FINAL = (
 def with_real_ends(batch: Batch) -> tuple[Batch, tuple[str, ...]]:
     """The batch, with unflagged ends made final if the steps foretell them; and a note if so."""
     lasts = batch.starts + batch.lengths
-    if (batch.rows.status[lasts] != UNSEEN).any():
+    if (batch.rows.status[lasts] == TERMINATED).any() or len(lasts) < _FEWEST_SIGHTINGS:
         return batch, ()
     sample, is_final = batch.first(_SAMPLE), np.ones(len(lasts), np.bool_)
     reason = "they end after certain observations, actions or rewards"
@@ -53,7 +53,7 @@ def always_last(kinds: Ints, is_last: Bools) -> Bools:
 
 def _kinds(batch: Batch) -> list[Ints]:
     rewards, nothing = batch.rewards, np.zeros(len(batch), np.int64)
-    usual = rewards[~batch.is_blind]
+    usual = rewards[~batch.is_last]
     unusual = (rewards > usual.max(initial=-np.inf)) + 2 * (rewards < usual.min(initial=np.inf))
     seen = refine(nothing, batch.rows.symbols[batch.before])
     paid = np.sign(rewards - np.median(rewards)).astype(np.int64) + 1
@@ -61,12 +61,12 @@ def _kinds(batch: Batch) -> list[Ints]:
 
 
 def _some_steps_always_end(batch: Batch) -> bool:
-    is_last = batch.is_blind
+    is_last = batch.is_last
     ends = max(always_last(kinds, is_last).sum() for kinds in _kinds(batch))
     return bool(ends and ends >= _TELLING_SHARE * is_last.sum())
 
 
 def _steps_sway_the_end(batch: Batch) -> bool:
     """Beyond what the episode's age does."""
-    surprise = centred(batch.is_blind.astype(np.float64), batch.ages)
+    surprise = centred(batch.is_last.astype(np.float64), batch.ages)
     return any(score_cells(kinds, surprise, batch.groups)[1] < _LUCK for kinds in _kinds(batch)[1:])

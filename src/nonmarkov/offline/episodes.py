@@ -32,7 +32,9 @@ class Episodes:
         if min(log.n_steps, steps or log.n_steps) < FEWEST_STEPS:
             raise InputError(f"at least {FEWEST_STEPS} steps of a log are needed")
         order = np.random.default_rng(0).permutation(log.n_episodes - _breaks_off(log))
-        batch, notes = with_real_ends(batch_of(log, order))
+        batch, notes = batch_of(log, order), tuple[str, ...]()
+        if OPEN_ENDS_NOTE in log.notes or (log.last_seen is None and log.read_table is None):
+            batch, notes = with_real_ends(batch)
         own = tuple(note for note in log.notes if note != OPEN_ENDS_NOTE)  # Results say more.
         return Episodes(batch.first(steps or len(batch)), own + notes)
 

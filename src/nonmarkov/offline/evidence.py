@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import breadth_first_order
 
 from nonmarkov.arrays import Bools, Floats, Ints
 from nonmarkov.experience.scoring import centred
@@ -82,6 +84,7 @@ class Evidence:
             (self._nodes * self._size + reached)[self._moves], return_inverse=True
         )
         self._sources, self._targets = np.divmod(edges, self._size)
+        self._kept = self._unless_trapped()
         self._start = np.bincount(self._homes, trial.start, self._size).astype(np.float64)
 
     def levels(self, deepest: int) -> list[Valuation]:
@@ -96,6 +99,16 @@ class Evidence:
             weights = self._reweighed(weights, carried)
         return levels
 
+    def _unless_trapped(self) -> Floats:
+        """For each edge: 1, or a little less where, for want of data, no path leads to an end."""
+        last, ending = self._size, np.unique(self._nodes[self._ends[self._steps]])
+        tails, heads = np.append(self._targets, 0 * ending + last), np.append(self._sources, ending)
+        backward = sparse.csr_array((np.ones(len(tails)), (tails, heads)), shape=(last + 1,) * 2)
+        leaks = self._ends.mean() / (np.bincount(self._nodes, minlength=last + 1) + 1)
+        leaks[breadth_first_order(backward, last, return_predecessors=False)] = 0
+        kept: Floats = 1 - leaks[self._sources]
+        return kept
+
     def _total(self, amounts: Floats | Bools) -> Floats:
         return np.bincount(self._nodes, amounts, self._size).astype(np.float64)
 
@@ -107,7 +120,7 @@ class Evidence:
         trial, nodes = self._trial, self._nodes
         paid, onward = self._rewards[self._steps], self._shares(weights * self._is_known)
         rewards = self._total(weights * paid)
-        shares = np.bincount(self._edges, onward[self._moves], len(self._sources)).astype(float)
+        shares = np.bincount(self._edges, onward[self._moves], len(self._sources)) * self._kept
         chain = Chain(self._sources, self._targets, shares, rewards, self._start)
         found = flow(chain, self._schedule.discounts)
         value = float(found.gains.sum())
@@ -170,5 +183,3 @@ class Evidence:
             variance += float(values.var()) / len(trial.batch.starts)
         below, above = float(doubt @ down) + max(-missed, 0), float(doubt @ up) + max(missed, 0)
         return Valuation(replace(estimate, variance=variance, below=below, above=above), untried)
-
-

@@ -57,12 +57,6 @@ def _renumbered(what: str, numbers: Any, own: Space, wanted: Space) -> Any:
 
 
 def _label(given: Finite, index: int, wanted: Space) -> Any:
-    if not given.names:
-        value = given.value(index)
-        return str(value) if str(value) in (getattr(wanted, "names", None) or ()) else value
-    if getattr(wanted, "names", None):
-        return given.names[index]
-    try:
-        return float(given.names[index])
-    except ValueError:
-        return given.names[index]
+    """By name if the agent knows that name, and otherwise by value."""
+    name = given.name(index)
+    return name if name in (getattr(wanted, "names", None) or ()) else given.value(index)

@@ -19,12 +19,12 @@ def value_label(space: Space, index: int, source: str) -> Any:
     digits = np.unravel_index(index, space.sizes)
     fields = cast("tuple[Finite, ...]", space.fields)
     labels = [
-        field.name(int(digit)) if field.names else field.value(int(digit))
+        field.name(int(digit)) if type(field) is Finite and field.names else field.value(int(digit))
         for field, digit in zip(fields, digits, strict=True)
     ]
     if len(labels) == 1:
         return labels[0]
-    subjects = (_subject(_parsed(name)) for name in field_names(space, source))
+    subjects = (_bare(_parsed(name)) for name in field_names(space, source))
     return ", ".join(f"{name} = {label}" for name, label in zip(subjects, labels, strict=True))
 
 
@@ -63,7 +63,10 @@ def _clause(node: ast.expr, alone: OpenMap, state: int) -> str:
         return f"{subject}: none yet"
     if len(key) > 1 or (edges := _edges(node)) is None:
         return f"{subject} = {alone.name(state).removesuffix(', 0')}"
-    place = int(key[0])
+    return _binned(subject, edges, int(key[0]))
+
+
+def _binned(subject: str, edges: list[str], place: int) -> str:
     if place == len(edges):
         return f"{subject} ≥ {edges[-1]}"
     return f"{edges[place - 1]} ≤ " * (place > 0) + f"{subject} < {edges[place]}"
@@ -73,9 +76,22 @@ def _edges(node: ast.expr) -> list[str] | None:
     match node:
         case ast.Call(ast.Name("bins"), [_, ast.List(edges)]):
             return [ast.unparse(edge) for edge in edges]
-        case ast.Call(ast.Name("lag" | "first"), [inner, *_]):
+        case ast.Call(ast.Name("lag" | "first" | "last"), [inner, *_]):
             return _edges(inner)
     return None
+
+
+def _bare(node: ast.expr) -> str:
+    is_source = not isinstance(node, ast.Call) or ast.unparse(node).startswith("bins(")
+    return _subject(node).removeprefix("previous " if is_source else "")
+
+
+def _condition(node: ast.expr) -> str:
+    match node:
+        case ast.Compare(left, [ast.Eq()], [ast.Constant(int(place))]) if edges := _edges(left):
+            if 0 <= place <= len(edges):
+                return _binned(_bare(left), edges, place)
+    return ast.unparse(node)
 
 
 def _subject(node: ast.expr, back: int = 0) -> str:
@@ -86,7 +102,9 @@ def _subject(node: ast.expr, back: int = 0) -> str:
         case ast.Call(ast.Name("lag"), [inner, ast.Constant(int(steps))]):
             return _subject(inner, back + steps)
         case ast.Call(ast.Name("first"), [inner]) if not back:
-            return f"first {_subject(inner).removeprefix('previous ')}"
+            return f"first {_bare(inner)}"
+        case ast.Call(ast.Name("last"), [inner], [ast.keyword("where", condition)]) if not back:
+            return f"(last {_bare(inner)} when {_condition(condition)})"
         case ast.Subscript(ast.Name("obs" | "action" as source), ast.Constant(str(name))):
             back += source == "action"
         case ast.Name("action" | "reward" as name):

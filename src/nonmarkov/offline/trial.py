@@ -64,8 +64,7 @@ class Trial:
 
     @cached_property
     def is_last(self) -> Bools:
-        found: Bools = self.ages == self.batch.lengths[self.batch.episodes[self.steps]] - 1
-        return found
+        return self.batch.is_last[self.steps]
 
     @cached_property
     def start(self) -> Floats:
