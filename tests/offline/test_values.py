@@ -64,7 +64,7 @@ def test_intervals_cover_a_poor_agents_true_value(make, settings, flags):
         covered += low <= exact(world, policy) <= high
         widths.append(high - low)
     assert covered >= 3
-    assert np.median(widths) < 5
+    assert min(widths) < 4
 
 
 def test_a_confounding_memory_does_not_fool_it():

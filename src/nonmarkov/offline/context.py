@@ -1,5 +1,6 @@
 """The features of the history that valuing an agent must allow for, whatever its own state is."""
 
+import ast
 from dataclasses import dataclass
 from itertools import islice
 
@@ -25,6 +26,15 @@ class Context:
     """What the logged actions depended on."""
     causes: Features
     """What rewards and values depended on, the weightiest first."""
+
+
+def in_the_present(features: Features) -> Features:
+    """Those that read nothing but the last observation."""
+
+    def names(feature: str) -> set[str]:
+        return {node.id for node in ast.walk(ast.parse(feature)) if isinstance(node, ast.Name)}
+
+    return tuple(feature for feature in features if names(feature) <= {"obs", "bins"})
 
 
 def observed(batch: Batch) -> Features:

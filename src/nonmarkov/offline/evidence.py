@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order
+from scipy.sparse.csgraph import connected_components
 
 from nonmarkov.arrays import Bools, Floats, Ints
 from nonmarkov.experience.scoring import centred
@@ -19,6 +19,8 @@ MOST_UNTRIED = 0.2
 """If more of an agent's steps are never seen in the log, its value is unknown."""
 _PRIOR_STEPS = 2.0
 _FEWEST_STEPS = 20
+_THIN_LOOP = 10
+_ALONE = 0.75
 _FEWEST_EFFECTIVE = 100
 """Weights that leave fewer steps than this, in effect, hide their own noise."""
 
@@ -51,40 +53,34 @@ class Evidence:
         self, trial: Trial, fine: Ints, coarse: Ints, follows: Bools, is_untried: Bools
     ) -> None:
         self._trial, self._coarse, self._follows = trial, coarse, follows
-        batch, self._is_untried = trial.batch, is_untried
-        has_own = (np.bincount(fine, follows) > 0)[fine]
-        self._is_guessed = (np.bincount(coarse, follows) == 0)[coarse]
+        self._is_untried, self._rewards = is_untried, trial.batch.rewards[trial.steps]
+        is_last, is_cut = trial.is_last, trial.is_cut
+        if always_last(fine, is_last).sum() > 0.9 * is_last.sum():
+            is_cut = ~trial.is_terminated  # The cells foretell the end, so no clock is needed.
+        self._schedule = trial.schedule(is_cut)
+        self._ends = is_last & ~is_cut[trial.batch.episodes[trial.steps]]
+        self._goes_on = np.append(~is_last[:-1], False)
+        is_known = self._goes_on | self._ends
+
         shared = fine.max() + 1 + coarse
-        self._homes = np.where(has_own, fine, shared)
-        self._size = int(shared.max()) + 1
-        is_needed = (np.bincount(coarse, ~has_own) > 0)[coarse]
-        own, lent = (
-            np.flatnonzero(follows),
-            np.flatnonzero(is_needed & (follows | self._is_guessed)),
-        )
+        self._size = int(shared.max()) + 2
+        self._homes = np.where(_any(fine, follows), fine, shared)
+        self._is_guessed = ~_any(coarse, follows)
+        is_needed = _any(coarse, ~_any(fine, follows & is_known))
+        own, lent = map(np.flatnonzero, (follows, is_needed & (follows | self._is_guessed)))
         self._steps, self._nodes = np.append(own, lent), np.append(fine[own], shared[lent])
 
-        episodes, is_last = batch.episodes[trial.steps], trial.is_last
-        is_cut = trial.is_cut.copy()
-        if always_last(fine, is_last).sum() > 0.9 * is_last.sum():
-            is_cut &= ~trial.is_terminated  # The cells foretell the end, so no clock is needed.
-        self._schedule = trial.schedule(is_cut)
-        self._ends = is_last & ~is_cut[episodes]
-        self._goes_on = ~is_last
-        self._goes_on[-1] = False
-        self._rewards = batch.rewards[trial.steps]
-
-        # A node that was only seen at cuts stays where it is, for want of anywhere to go.
-        is_known = (self._goes_on | self._ends)[self._steps]
-        is_stuck = (self._total(is_known) == 0)[self._nodes]
-        self._is_known = is_known | is_stuck
+        # A node that was only seen at cuts goes on to its coarse cell, for want of anywhere to go.
+        is_stuck = ~_any(self._nodes, is_known[self._steps])
+        self._is_known = is_known[self._steps] | is_stuck
         self._moves = self._goes_on[self._steps] | is_stuck
-        reached = np.where(is_stuck, self._nodes, np.roll(self._homes, -1)[self._steps])
+        reached = np.where(is_stuck, shared[self._steps], np.roll(self._homes, -1)[self._steps])
         edges, self._edges = np.unique(
             (self._nodes * self._size + reached)[self._moves], return_inverse=True
         )
         self._sources, self._targets = np.divmod(edges, self._size)
-        self._kept = self._unless_trapped()
+        self._escaping = self._escapes()
+        self._typical = np.bincount(self._homes, minlength=self._size) / len(trial)
         self._start = np.bincount(self._homes, trial.start, self._size).astype(np.float64)
 
     def levels(self, deepest: int) -> list[Valuation]:
@@ -99,15 +95,39 @@ class Evidence:
             weights = self._reweighed(weights, carried)
         return levels
 
-    def _unless_trapped(self) -> Floats:
-        """For each edge: 1, or a little less where, for want of data, no path leads to an end."""
-        last, ending = self._size, np.unique(self._nodes[self._ends[self._steps]])
-        tails, heads = np.append(self._targets, 0 * ending + last), np.append(self._sources, ending)
-        backward = sparse.csr_array((np.ones(len(tails)), (tails, heads)), shape=(last + 1,) * 2)
-        leaks = self._ends.mean() / (np.bincount(self._nodes, minlength=last + 1) + 1)
-        leaks[breadth_first_order(backward, last, return_predecessors=False)] = 0
-        kept: Floats = 1 - leaks[self._sources]
-        return kept
+    def _escapes(self) -> Floats:
+        """For each node: its chance of a jump to a typical step. It is 0 outside thin loops.
+
+        A step or two that happen to lead back to their own node would hold the flow for ever.
+        """
+        links = (np.ones(len(self._sources)), (self._sources, self._targets))
+        graph = sparse.csr_array(links, shape=(self._size, self._size))
+        count, loops = connected_components(graph, connection="strong")
+        is_open = np.zeros(count, np.bool_)
+        is_open[loops[self._sources[loops[self._sources] != loops[self._targets]]]] = True
+        is_open[loops[self._nodes[self._ends[self._steps]]]] = True
+        steps = np.bincount(loops[self._nodes], minlength=count)
+        chances: Floats = (((steps > 0) & (steps < _THIN_LOOP) & ~is_open) / (steps + 1))[loops]
+        return chances
+
+    def _chain(self, weights: Floats, rewards: Floats) -> Chain:
+        """`weights` is for each entry's move. The last node leads to a typical step."""
+        shares = np.bincount(self._edges, weights[self._moves], len(self._sources))
+        trapped, last = np.flatnonzero(self._escaping), self._size - 1
+        typical = np.flatnonzero(self._typical)
+        return Chain(
+            np.concatenate([self._sources, trapped, np.full(len(typical), last)]),
+            np.concatenate([self._targets, np.full(len(trapped), last), typical]),
+            np.concatenate(
+                [
+                    shares * (1 - self._escaping[self._sources]),
+                    self._escaping[trapped],
+                    self._typical[typical],
+                ]
+            ),
+            np.append(rewards[:last], self._rewards @ ~self._ends / len(self._rewards)),
+            self._start,
+        )
 
     def _total(self, amounts: Floats | Bools) -> Floats:
         return np.bincount(self._nodes, amounts, self._size).astype(np.float64)
@@ -120,18 +140,16 @@ class Evidence:
         trial, nodes = self._trial, self._nodes
         paid, onward = self._rewards[self._steps], self._shares(weights * self._is_known)
         rewards = self._total(weights * paid)
-        shares = np.bincount(self._edges, onward[self._moves], len(self._sources)) * self._kept
-        chain = Chain(self._sources, self._targets, shares, rewards, self._start)
-        found = flow(chain, self._schedule.discounts)
+        found = flow(self._chain(onward, rewards), self._schedule.discounts)
         value = float(found.gains.sum())
 
         worth, visits = np.zeros(len(nodes)), found.occupancy[nodes]
         worth[self._moves] = found.worth[self._edges]
         pulls = weights * visits * (paid - rewards[nodes])
         pulls += onward * (worth - self._total(onward * worth)[nodes])
-        # A step drags its node's mean toward itself, which hides that share of its noise.
-        is_alone = weights > 0.9
-        pulls = np.where(is_alone, 0, pulls / np.sqrt(1 - weights.clip(max=0.9)))
+        # A step drags its node's mean toward itself, so its pull is scaled as a jackknife would.
+        is_alone = weights > _ALONE
+        pulls = np.where(is_alone, 0, pulls / (1 - weights.clip(max=_ALONE)))
         reach = (weights * visits) ** 2
         noise = pulls @ pulls / max(reach[~is_alone].sum(), 1e-300)
         variance = noise * reach[is_alone].sum()
@@ -183,3 +201,9 @@ class Evidence:
             variance += float(values.var()) / len(trial.batch.starts)
         below, above = float(doubt @ down) + max(-missed, 0), float(doubt @ up) + max(missed, 0)
         return Valuation(replace(estimate, variance=variance, below=below, above=above), untried)
+
+
+def _any(cells: Ints, holds: Bools) -> Bools:
+    """For each step: whether it holds of some step in the same cell."""
+    found: Bools = (np.bincount(cells, holds) > 0)[cells]
+    return found

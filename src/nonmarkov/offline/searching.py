@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nonmarkov.experience.candidates import grid
+from nonmarkov.experience.candidates import binned, finite_sources, grid
 from nonmarkov.experience.machines import automaton_for
 from nonmarkov.experience.proposing import for_returns, for_rewards, for_values, joined
 from nonmarkov.experience.selecting import Features, spec_of
-from nonmarkov.offline.cautious import Fit, fit
-from nonmarkov.offline.context import observed
+from nonmarkov.offline.cautious import LEAST_SUPPORT, Fit, fit
+from nonmarkov.offline.context import in_the_present, observed
 from nonmarkov.offline.estimates import Estimate
 from nonmarkov.offline.study import Study
 from nonmarkov.offline.trial import Trial
@@ -31,8 +31,9 @@ _CLEAR, _AS_GOOD = 1.5, -0.75
 """In standard errors."""
 _DEPTH = 2
 _COARSE_CELLS = 30
-_FEW_FEATURES = 3
+_FEW_FEATURES = _LONGEST_WINDOW = 3
 _FEWEST_STEPS = 100
+_COMMON = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +47,13 @@ class Candidate:
     estimate: Estimate
 
     def lead(self, other: "Candidate") -> float:
-        """In standard errors, with what the data cannot show counted against each."""
+        """In standard errors. Noise and ignorance count against each, and excuse neither."""
         ours, theirs = self.estimate, other.estimate
         if np.isinf(ours.below) or np.isinf(theirs.below):
             return -np.inf if np.isinf(ours.below) else np.inf
-        gap = (ours.value - ours.below) - (theirs.value - theirs.below)
+        gap = (ours.value - ours.below - ours.error) - (theirs.value - theirs.below - theirs.error)
         floor = 1e-3 * max(abs(ours.value), abs(theirs.value)) + 1e-300
-        return gap / max((ours - theirs).error, floor)
+        return gap / max(min((ours - theirs).error, 1.5 * min(ours.error, theirs.error)), floor)
 
 
 class Search:
@@ -75,6 +76,7 @@ class Search:
         self._values: dict[tuple[BoundMap, int, bytes], Estimate] = {}
         parts = start.source.parts if isinstance(start.source, Spec) else None
         self._seen = observed(batch)
+        self._kept = self._bounding_support()
         self.best = self._judge(start, self._seen if parts == ("obs",) else parts, sight)
         if self.best.states > self._most:
             self.best = self._candidate((), sight)
@@ -94,6 +96,19 @@ class Search:
 
     def fitted(self, candidate: Candidate) -> Fit:
         return self._study.fit(candidate.state_map, candidate.gamma)
+
+    def _bounding_support(self) -> Features:
+        """The parts of the observation that ruled actions out, which no map may therefore drop.
+
+        Without them an action would seem supported where it was never taken.
+        """
+        selector, actions = self._study.selector, self._batch.actions
+        features = in_the_present(self._study.context.habits)
+        cells = selector.without_actions().cells(features)
+        counts = np.zeros((cells.max() + 1, actions.max() + 1), np.int64)
+        np.add.at(counts, (cells, actions), 1)
+        is_lacking = (counts < LEAST_SUPPORT) & (counts.sum(axis=0) >= len(actions) * _COMMON)
+        return features if is_lacking.any() and len(counts) <= self._most else ()
 
     def _consider(self, features: Features) -> None:
         challenger, *others = (self._candidate(features, gamma) for gamma in self._study.sights)
@@ -120,7 +135,13 @@ class Search:
         self.best = winner
         self.winners.append(winner)
 
+    def _with_kept(self, features: Features) -> Features:
+        cells = self._study.selector.without_actions().cells
+        is_told = cells(joined(features, self._kept)).max() == cells(features).max()
+        return features if is_told else joined(self._kept, features)
+
     def _candidate(self, features: Features, gamma: float) -> Candidate:
+        features = self._with_kept(features)
         if (key := (frozenset(features), gamma)) not in self._tried:
             state_map = self._maps.setdefault(key[0], spec_of(features).bind(self._batch.interface))
             self._tried[key] = self._judge(state_map, features, gamma)
@@ -148,6 +169,20 @@ class Search:
             self._values[key] = self._valuer.agent(agent, self._trials[half], _DEPTH).estimate
         return self._values[key]
 
+    def _windows(self) -> Iterator[Features]:
+        """The latest steps. They may tell more together than any feature that is found greedily."""
+        batch, seen = self._batch, self._seen
+        done = finite_sources(batch.interface.actions, "action") + binned(
+            "reward", batch.rewards, 2
+        )
+        for shown in dict.fromkeys([(), seen]):
+            window = (*shown, *(source.text for source in done))
+            for lag in range(1, _LONGEST_WINDOW + 1):
+                if self._study.selector.cells(window).max() > len(batch) / LEAST_SUPPORT:
+                    break
+                yield window
+                window += tuple(f"lag({text}, {lag})" for text in window[: len(shown) + len(done)])
+
     def _proposals(self) -> Iterator[Features]:
         study, batch, seen = self._study, self._batch, self._seen
         selector, deadline = study.selector, study.deadline
@@ -161,6 +196,7 @@ class Search:
             yield from (features[:count] for count in range(1, len(features) + 1))
         is_explained = any(selector.explains(each, batch.rewards) for each in found)
         if not (is_explained and len(found[0]) <= _FEW_FEATURES):
+            yield from self._windows()
             random = stream(np.random.SeedSequence(study.seed), 0)
             if machine := automaton_for(batch, random, deadline, {}):
                 yield (machine,)

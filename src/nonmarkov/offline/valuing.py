@@ -20,7 +20,7 @@ from nonmarkov.agents.agent import Agent
 from nonmarkov.arrays import Bools, Ints
 from nonmarkov.experience.batch import Batch
 from nonmarkov.experience.scoring import refine
-from nonmarkov.offline.context import Context
+from nonmarkov.offline.context import Context, in_the_present
 from nonmarkov.offline.estimates import Estimate
 from nonmarkov.offline.evidence import Evidence, Valuation
 from nonmarkov.offline.trial import Trial
@@ -67,8 +67,8 @@ class Valuer:
 
     def _value(self, trial: Trial, states: Ints, follows: Bools, deepest: int) -> Valuation:
         context, steps = self._context, trial.steps
-        coarse = self._refined(states, (each for each in context.habits if each in context.seen))
-        fine = self._refined(coarse, (each for each in context.habits if each not in context.seen))
+        coarse = self._refined(states, in_the_present(context.habits))
+        fine = self._refined(coarse, context.habits)
         # A rare cell may lack the agent's action by luck. One that shuns it is another matter.
         expected = np.bincount(fine, (np.bincount(states, follows) / np.bincount(states))[states])
         is_shunned = (np.bincount(fine, follows) == 0) & ((expected == 0) | (expected > _DUE))
@@ -98,9 +98,8 @@ def _combined(levels: list[Valuation], is_markov: bool) -> Valuation:
         if is_clear or level.estimate.error <= _AFFORDABLE * first.error:
             chosen = level
     # Where history matters, the log's own mix of it may mislead every level that is precise.
-    rivals = [level.estimate for level in (levels[:2] if is_markov else levels)]
-    own = chosen.estimate
-    low = min(each.value - _REACH * each.error for each in (own, *rivals))
-    high = max(each.value + _REACH * each.error for each in (own, *rivals))
-    doubts = own.value - _REACH * own.error - low, high - own.value - _REACH * own.error
-    return replace(chosen, doubts=doubts)
+    own, (rivals, reach) = chosen.estimate, (levels[:2], 1.0) if is_markov else (levels, _REACH)
+    shifts = np.array([each.estimate.value - own.value for each in rivals])
+    excess = np.array([reach * each.estimate.error - _REACH * own.error for each in rivals])
+    lower, higher = (float(np.max(excess + side * shifts, initial=0)) for side in (-1, 1))
+    return replace(chosen, doubts=(lower, higher))

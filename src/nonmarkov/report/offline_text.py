@@ -20,7 +20,7 @@ from nonmarkov.report.answers import (
 from nonmarkov.report.judgements import headline, judgement
 from nonmarkov.report.words import columns, counted, label, number, span
 
-_MOST_ROWS = 8
+_MOST_ROWS, _LONGEST_MEANING = 8, 160
 _COMPARISONS = {
     "better": "The agent is better than the logged behaviour.",
     "worse": "The agent is worse than the logged behaviour.",
@@ -90,13 +90,13 @@ def recommendations(result: FromLog) -> Iterator[str]:
     table = result.states_table()
     rows = [
         (
-            label(row["meaning"]),
             f"{row['visits']:,}",
             label(str(row["usual_action"]), 16),
             label(str(row["recommendation"]), 16) + " (fallback)" * row["fallback"],
+            label(row["meaning"], _LONGEST_MEANING),
         )
         for row in table.head(_MOST_ROWS).iter_rows(named=True)
     ]
-    yield from columns([("state", "visits", "usual", "recommended"), *rows], "<><")
+    yield from columns([("visits", "usual", "recommended", "state"), *rows], "><")
     if len(table) > len(rows):
         yield f"  ... of {counted(len(table), 'state')} in all"
