@@ -90,7 +90,7 @@ def test_solve_finds_a_memory_that_works_in_the_live_process(task, state, tmp_pa
 
 
 def test_a_last_reward_counts_though_no_end_is_flagged():
-    table = nm.record(tasks.t_maze(3), steps=6000).filter(pl.col("action").is_not_null())
+    table = nm.record(tasks.t_maze(3), steps=20_000).filter(pl.col("action").is_not_null())
     found = nm.discover(table.drop("terminated", "truncated", strict=False))
     assert any("taken as final" in note for note in found.notes)
     live = nm.record(tasks.t_maze(3), found.agent, episodes=20)["reward"].sum() / 20

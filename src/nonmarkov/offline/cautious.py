@@ -36,8 +36,8 @@ class CautiousAgent(Agent):
         table: Floats = np.nan_to_num(np.vstack([self.q, self.unknown]), copy=False)
         return table
 
-    def __getstate__(self) -> dict[str, object]:
-        return super().__getstate__() | {"unknown": self.unknown}
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.state, self.q, self.unknown), self.__getstate__()
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +53,10 @@ class Fit:
     gamma: float
 
 
-def fit(batch: Batch, state_map: BoundMap, gamma: float) -> Fit:
+def fit(batch: Batch, state_map: BoundMap, gamma: float, support: int = LEAST_SUPPORT) -> Fit:
     replay = Replay.of(batch, state_map)
     visits = replay.visits.reshape(replay.shape)
-    allowed = visits >= LEAST_SUPPORT
+    allowed = visits >= support
     falls_back = allowed.sum(axis=1) < min(2, visits.shape[1])
     falls_back[-1] = True
     # Habit in the whole log breaks ties, and rules where the state has no habit of its own.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nonmarkov.experience.candidates import binned, finite_sources, grid
+from nonmarkov.experience.candidates import grid, last_outcome
 from nonmarkov.experience.machines import automaton_for
 from nonmarkov.experience.proposing import for_returns, for_rewards, for_values, joined
 from nonmarkov.experience.selecting import Features, spec_of
@@ -164,7 +164,7 @@ class Search:
 
     def _value(self, state_map: BoundMap, gamma: float, half: int) -> Estimate:
         """Of the agent that one half teaches, on the other. Many discounts give one policy."""
-        agent = fit(self._halves[half], state_map, gamma).agent
+        agent = fit(self._halves[half], state_map, gamma, LEAST_SUPPORT // 2).agent
         if (key := (state_map, half, agent.policy.tobytes())) not in self._values:
             self._values[key] = self._valuer.agent(agent, self._trials[half], _DEPTH).estimate
         return self._values[key]
@@ -172,11 +172,9 @@ class Search:
     def _windows(self) -> Iterator[Features]:
         """The latest steps. They may tell more together than any feature that is found greedily."""
         batch, seen = self._batch, self._seen
-        done = finite_sources(batch.interface.actions, "action") + binned(
-            "reward", batch.rewards, 2
-        )
+        done = last_outcome(batch)
         for shown in dict.fromkeys([(), seen]):
-            window = (*shown, *(source.text for source in done))
+            window = (*shown, *done)
             for lag in range(1, _LONGEST_WINDOW + 1):
                 if self._study.selector.cells(window).max() > len(batch) / LEAST_SUPPORT:
                     break
