@@ -145,6 +145,14 @@ def test_limits_count_real_steps():
         assert env.unwrapped.sent == [0, 0]
 
 
+def test_a_limit_outside_never_sends_half_an_action():
+    env = gymnasium.wrappers.TimeLimit(SequentialActions(Recorder(spaces.Discrete(8)), 0.9), 5)
+    for digit in (1, 0):
+        env.reset()
+        assert [env.step(digit)[3] for _ in range(5)] == [False] * 4 + [True]
+    assert env.unwrapped.sent == [7, 0]
+
+
 SPACE = spaces.MultiDiscrete([5, 1, 3])
 EVERY = list(itertools.product(range(5), [0], range(3)))
 CODES = [

@@ -2,6 +2,7 @@
 
 A mask is a flag for each action, or flags for each field: end to end, in a list, or nested like
 the action. None allows all. Where the first two have the same length, it is read as the first.
+A `MultiBinary` may also have Gymnasium's own mask: 0 or 1 fixes a switch, and 2 leaves it free.
 """
 
 from collections.abc import Mapping, Sequence
@@ -64,12 +65,30 @@ def read_mask(actions: Space, mask: Any) -> tuple[Bools | None, FieldMasks]:
     return None, _by_field(actions, mask)
 
 
+def _is_multibinary(space: Space) -> bool:
+    is_bytes = isinstance(space, Array) and space.dtype == "int8"
+    return is_bytes and set(space.fields) == {Finite(2)}
+
+
+def _switch_flags(mask: Any) -> Bools:
+    """[switch, value]. Booleans are refused, since true could mean either "on" or "free"."""
+    settings = np.ravel(mask)
+    if settings.dtype.kind not in "iu" or settings.min() < 0 or settings.max() > 2:
+        raise InputError(
+            f"the action mask {mask!r} has one entry a switch, "
+            "so it must hold the whole numbers 0 (off), 1 (on) and 2 (free)"
+        )
+    return np.stack([settings != 1, settings != 0], axis=1)
+
+
 def _by_field(space: Space, mask: Any) -> FieldMasks:
     if mask is None:
         return [None] * len(space.fields)
     if not _is_nested(mask):
         if not space.is_finite:
             raise InputError(f"the mask of a continuous action must be None, not {mask!r}")
+        if _is_multibinary(space) and np.size(mask) == len(space.fields):
+            return list(_switch_flags(mask))
         flags = flags_of(mask, sum(space.sizes))
         assert flags is not None
         return list(np.split(flags, np.cumsum(space.sizes[:-1])))
