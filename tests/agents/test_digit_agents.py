@@ -89,6 +89,21 @@ def test_elimination_finds_the_maximum_with_and_without_masks(seed):
             assert found == pytest.approx(agent.q[state, allowed].max(), abs=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_tangents_come_near_the_maximum_behind_a_gate(seed):
+    plain, stake = _random_agent(seed, (2,) * 12, 40, False), (-1) ** seed * 3.0
+    gates = np.arange(41) % 2
+    terms = replace(plain.terms, weights=plain.terms.weights * (1 + 5 * gates))
+    plain_part, odds = (
+        SharedAgent(plain.state, plain.code, replace(terms, weights=terms.weights * own), True).q
+        for own in (1 - gates, gates)
+    )
+    gated = replace(terms, gates=gates, stakes=np.array([stake]))
+    agent = SharedAgent(plain.state, plain.code, gated, True)
+    assert agent.q == pytest.approx(plain_part + stake / (1 + np.exp(-odds)))
+    assert agent.value_of(0, agent.reset(0)) > agent.q[0].max() - 0.15 * agent.q[0].std()
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_local_search_copes_with_dense_couplings_and_a_load(seed):
     agent = _random_agent(seed, (2,) * 16, 300, True)

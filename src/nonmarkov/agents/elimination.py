@@ -41,7 +41,7 @@ class Elimination(NamedTuple):
     owned: Lists  # [field]: the shapes that it is the first to eliminate
     children: Lists  # [field]: the fields whose messages it takes in
     starts: Ints  # [field]: where its message begins; the last is the end
-    is_exact: bool
+    is_exact: int
 
 
 def elimination(terms: Terms, counts: Ints, first_load: int, most_cells: int) -> Elimination:
@@ -84,7 +84,7 @@ def elimination(terms: Terms, counts: Ints, first_load: int, most_cells: int) ->
         _lists(owned),
         _lists(children),
         np.cumsum([0, *(math.prod(len(levels[f]) for f in own) for own in later)]),
-        len(order) == fields and not loaded,
+        int(len(order) == fields and not loaded),
     )
 
 

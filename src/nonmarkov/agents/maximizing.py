@@ -2,17 +2,19 @@
 
 Dynamic programming along an elimination order is exact where the couplings are sparse and no
 field has more than 32 values. Dense couplings, loads and the fine steps of wider fields are left
-to local search, which may stop short. The result depends only on the state and the mask.
+to local search, which may stop short. A gate is replaced by one tangent after another, and the best
+of their answers is improved by local search. The result depends only on the state and the mask.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nonmarkov.agents.elimination import Elimination, Lists, elimination
 from nonmarkov.agents.terms import CENTRE, FORM, ORDER, SHIFT, VARIABLE, WIDTH, Terms, atom_value
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.compiling import inlined, routine, signed, struct
+from nonmarkov.compiling import inlined, routine, struct
+from nonmarkov.pinning import call_pinned, pinned
 from nonmarkov.processes.choice import (
     ADDRESS,
     BY_ACTION,
@@ -31,6 +33,7 @@ _MOST_REMEMBERED_RANKS = 2**21
 _KICKS_A_RESTART = 25
 _MOST_SWEEPS = 50
 _MOST_POLISHES = 20
+_FIXED_TANGENTS, _TANGENTS = 3, 6
 _NOTHING = -1
 
 
@@ -43,14 +46,19 @@ class _Work(NamedTuple):
     messages: Floats
     choices: Ints  # like messages
     random: Ints
+    settings: Floats  # [term]: its weight times its atoms of the state
+    sums: Floats  # [gate], with the plain terms first
+    slopes: Floats  # like sums
+    winner: Ints  # [field]
 
 
-@struct
-class Maximizer(NamedTuple):
+class _Problem(NamedTuple):
     choice: Choice
     atoms: Floats
     weights: Floats
     loads: Floats
+    gates: Ints
+    stakes: Floats
     plan: Elimination
     kicks: int
     keys: Floats  # [state, its field]
@@ -61,14 +69,25 @@ class Maximizer(NamedTuple):
     known_values: Floats
     known_masks: Ints
 
+
+@struct
+class Maximizer(NamedTuple):
+    choice: Choice
+    handle: Ints
+
     def best_action(self, state: int) -> float:
         """Puts the best allowed action found in the choice, and returns its value."""
-        return _recall(self, signed(state))
+        return call_pinned(self.handle, state, 0, 0)
 
 
-def maximizer(terms: Terms, choice: Choice, keys: Floats, probe: Floats, met: int) -> Maximizer:
-    """It searches harder if it has `met` few states, since it remembers its answers."""
-    fields, is_crowded = len(choice.ranks), met > _FEW_STATES
+def maximizer(
+    terms: Terms, choice: Choice, keys: Floats, probe: Floats, met: int | None
+) -> Maximizer:
+    """It searches harder if it has `met` few states, since it remembers its answers.
+
+    With None it remembers nothing, so the terms' weights may be changed in place.
+    """
+    fields, is_crowded = len(choice.ranks), met is None or met > _FEW_STATES
     first_load = fields + 1 + keys.shape[1]
     plan = elimination(terms, choice.counts, first_load, _MOST_CELLS[is_crowded])
     if len(plan.order) < fields:  # large tables are worth their cost only for an exact answer
@@ -82,13 +101,19 @@ def maximizer(terms: Terms, choice: Choice, keys: Floats, probe: Floats, met: in
         np.zeros(plan.starts[-1]),
         np.zeros(plan.starts[-1], dtype=np.int64),
         np.zeros(1, dtype=np.uint64),
+        np.zeros(len(terms.weights)),
+        np.zeros(1 + len(terms.stakes)),
+        np.ones(1 + len(terms.stakes)),
+        np.zeros(fields, dtype=np.int64),
     )
-    remembered = min(len(keys), _MOST_REMEMBERED_RANKS // fields)
-    return Maximizer(
+    remembered = 0 if met is None else min(len(keys), _MOST_REMEMBERED_RANKS // fields)
+    problem = _Problem(
         choice,
         terms.atoms,
         terms.weights,
         terms.loads,
+        terms.every_gate,
+        terms.stakes,
         plan,
         _KICKS[is_crowded],
         keys,
@@ -98,6 +123,7 @@ def maximizer(terms: Terms, choice: Choice, keys: Floats, probe: Floats, met: in
         np.zeros(remembered),
         np.full(remembered, _NOTHING),
     )
+    return Maximizer(choice, pinned(_recall, problem))
 
 
 @inlined
@@ -112,7 +138,7 @@ def _product(atoms: Floats, products: Ints, row: int, x: Floats) -> float:
 
 
 @inlined
-def _sum(search: Maximizer, shapes: Lists, field: int) -> float:
+def _sum(search: _Problem, shapes: Lists, field: int) -> float:
     total, work = 0.0, search.work
     for place in shapes.places_of(field):
         shape = shapes.items[place]
@@ -123,7 +149,7 @@ def _sum(search: Maximizer, shapes: Lists, field: int) -> float:
 
 
 @inlined
-def _move(search: Maximizer, field: int, rank: int) -> None:
+def _move(search: _Problem, field: int, rank: int) -> None:
     x, loads = search.work.x, search.loads
     for load in range(len(loads)):
         x[len(x) - len(loads) + load] += loads[load, field] * (rank - x[field])
@@ -131,7 +157,7 @@ def _move(search: Maximizer, field: int, rank: int) -> None:
 
 
 @inlined
-def _set_level(search: Maximizer, field: int, level: int) -> None:
+def _set_level(search: _Problem, field: int, level: int) -> None:
     search.work.level[field] = level
     _move(search, field, search.work.allowed[search.plan.levels.ends[field] + level])
 
@@ -151,7 +177,7 @@ def _message(plan: Elimination, level: Ints, field: int) -> int:
 
 
 @routine
-def _eliminate(search: Maximizer) -> None:
+def _eliminate(search: _Problem) -> None:
     """Sets the fields of the order to their best levels, given the others and loads aside."""
     plan, work = search.plan, search.work
     for field in plan.order:
@@ -176,7 +202,7 @@ def _eliminate(search: Maximizer) -> None:
 
 
 @routine
-def _climb(search: Maximizer, first: int) -> None:
+def _climb(search: _Problem, first: int) -> None:
     """Improves one field at a time, from `first` round, until none can be improved."""
     plan, fields, settled = search.plan, len(search.work.level), 0
     for turn in range(first, first + _MOST_SWEEPS * fields):
@@ -196,7 +222,7 @@ def _climb(search: Maximizer, first: int) -> None:
 
 
 @routine
-def _polish(search: Maximizer) -> bool:
+def _polish(search: _Problem) -> bool:
     """Looks between the levels of wide fields, a bit at a time. Returns whether any moved."""
     plan, choice, moved = search.plan, search.choice, False
     for field in range(len(choice.counts)):
@@ -219,7 +245,7 @@ def _polish(search: Maximizer) -> bool:
 
 
 @routine
-def _total(search: Maximizer) -> float:
+def _total(search: _Problem) -> float:
     total, work = 0.0, search.work
     for shape in range(len(work.coefficients)):
         total += work.coefficients[shape] * _product(
@@ -229,7 +255,7 @@ def _total(search: Maximizer) -> float:
 
 
 @routine
-def _search(search: Maximizer) -> float:
+def _search(search: _Problem) -> float:
     plan, work, fields = search.plan, search.work, len(search.work.level)
     work.random[0], best = 0, -np.inf
     for kick in range(1 if plan.is_exact else 1 + search.kicks):
@@ -262,7 +288,7 @@ def _search(search: Maximizer) -> float:
 
 
 @routine
-def _scan(search: Maximizer) -> float:
+def _scan(search: _Problem) -> float:
     """Tries every action of a mask that lists them."""
     choice, best, chosen = search.choice, -np.inf, 0
     for place in range(choice.offered_below(2**62)):
@@ -276,8 +302,95 @@ def _scan(search: Maximizer) -> float:
     return best
 
 
+@inlined
+def _along_tangents(search: _Problem) -> float:
+    """Maximizes the sum in which each gate's terms count by its slope."""
+    choice, work = search.choice, search.work
+    for shape in range(len(work.coefficients)):
+        work.coefficients[shape] = 0.0
+    for term in range(len(work.settings)):
+        slope = work.slopes[search.gates[term]]
+        work.coefficients[search.plan.shape_of[term]] += slope * work.settings[term]
+    value = _search(search)
+    if choice.offer[KIND] == BY_ACTION and not choice.is_allowed():
+        value = _scan(search)
+    return value
+
+
 @routine
-def _recall(search: Maximizer, state: int) -> float:
+def _gated_value(search: _Problem) -> float:
+    """Of the choice. Leaves each gate's chance in `sums`."""
+    plan, work, sums = search.plan, search.work, search.work.sums
+    for field in range(len(search.choice.ranks)):
+        _move(search, field, search.choice.ranks[field])
+    for gate in range(len(sums)):
+        sums[gate] = 0.0
+    for term in range(len(work.settings)):
+        shape = _product(search.atoms, plan.shapes, plan.shape_of[term], work.x)
+        sums[search.gates[term]] += work.settings[term] * shape
+    for gate in range(1, len(sums)):
+        sums[gate] = 1 / (1 + np.exp(-sums[gate]))
+        sums[0] += search.stakes[gate - 1] * sums[gate]
+    return float(sums[0])
+
+
+@inlined
+def _best(search: _Problem) -> float:
+    """Tries tangents from steep to flat, and then those that touch at the best action so far."""
+    ranks, work, best = search.choice.ranks, search.work, -np.inf
+    for turn in range(_TANGENTS):
+        for gate in range(1, len(work.sums)):
+            chance = work.sums[gate]
+            slope = 0.25 / 12**turn if turn < _FIXED_TANGENTS else chance * (1 - chance)
+            work.slopes[gate] = search.stakes[gate - 1] * slope
+        value = _along_tangents(search)
+        if len(search.stakes) == 0:
+            return value
+        value = _gated_value(search)
+        improves = turn == 0 or value > best
+        for field in range(len(ranks)):
+            ranks[field] = work.winner[field] = ranks[field] if improves else work.winner[field]
+        best = _gated_value(search)
+        if turn >= _FIXED_TANGENTS and not improves:
+            break
+    return _ascend(search, best)
+
+
+@routine
+def _attempt(search: _Problem, field: int, rank: int, best: float) -> float:
+    """Changes the choice's field if that is allowed and beats `best`. Returns the better value."""
+    choice, held = search.choice, search.choice.ranks[field]
+    choice.ranks[field] = choice.nearest_allowed(field, min(max(rank, 0), choice.counts[field] - 1))
+    if choice.ranks[field] != held and choice.is_allowed():
+        value = _gated_value(search)
+        if value > best:
+            return value
+    choice.ranks[field] = held
+    return best
+
+
+@inlined
+def _ascend(search: _Problem, best: float) -> float:
+    """Improves the true value a field at a time, as tangents miss what lies in a hollow."""
+    choice, levels = search.choice, search.plan.levels
+    for _ in range(_MOST_POLISHES):
+        before = best
+        for field in range(len(choice.ranks)):
+            for place in levels.places_of(field):
+                best = _attempt(search, field, levels.items[place], best)
+            step = choice.counts[field] // 2
+            while step and _level_count(search.plan, field) < choice.counts[field]:
+                for aim in (choice.ranks[field] - step, choice.ranks[field] + step):
+                    best = _attempt(search, field, aim, best)
+                step //= 2
+        if best == before:
+            break
+    return best
+
+
+@routine
+def _recall(box: Any, state: int, _second: int, _third: int) -> float:
+    search: _Problem = box[0]
     choice, plan, work, fields = search.choice, search.plan, search.work, len(search.choice.ranks)
     mask = choice.offer[ADDRESS]
     lasts = choice.offer[KIND] == NO_MASK or choice.offer[IS_KEPT] != 0
@@ -292,17 +405,13 @@ def _recall(search: Maximizer, state: int) -> float:
     for own in range(len(search.probe)):
         is_listed = state < len(search.keys)
         work.x[fields + 1 + own] = search.keys[state, own] if is_listed else search.probe[own]
-    for shape in range(len(work.coefficients)):
-        work.coefficients[shape] = 0.0
     for term in range(len(search.weights)):
         setting = _product(search.atoms, plan.settings, term, work.x)
-        work.coefficients[plan.shape_of[term]] += search.weights[term] * setting
+        work.settings[term] = search.weights[term] * setting
     for field in range(fields):
         for at in plan.levels.places_of(field):
             work.allowed[at] = choice.nearest_allowed(field, plan.levels.items[at])
-    value = _search(search)
-    if choice.offer[KIND] == BY_ACTION and not choice.is_allowed():
-        value = _scan(search)
+    value = _best(search)
     if lasts:
         search.known_masks[state], search.known_values[state] = mask, value
         for field in range(fields):

@@ -3,14 +3,18 @@
 An atom is a ramp, a tent or an arch over one variable, or one of its bits. The variables are, in
 this order: the action's fields, the state's number, the state's own fields, and loads. A load is
 a weighted sum of the action's fields, such as the use of a shared capacity.
+
+Some terms may lie behind a gate. Their sum is then the log-odds of winning the gate's stake, and
+adds the stake times that chance to the value.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.compiling import inlined, kernel_with
@@ -50,11 +54,22 @@ class Terms:
     products: Ints  # [term, ORDER]
     weights: Floats
     loads: Floats  # [load, field]
+    gates: Ints = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    """Each term's gate, counted from 1, or 0 for none. Empty if there are no gates."""
+    stakes: Floats = field(default_factory=lambda: np.zeros(0))
+
+    @property
+    def every_gate(self) -> Ints:
+        return self.gates if len(self.stakes) else np.zeros(len(self.weights), dtype=np.int64)
 
     def values(self, rows: Rows) -> Floats:
         values = np.zeros(len(rows.states))
-        for part, basis in bases(rows, self.atoms, self.loads, self.products):
-            _combine(basis, self.products, self.weights, values[part])
+        for gate in range(1 + len(self.stakes)):
+            own, sums = self.every_gate == gate, np.zeros(len(values))
+            products, weights = self.products[own], self.weights[own]
+            for part, basis in bases(rows, self.atoms, self.loads, products):
+                _combine(basis, products, weights, sums[part])
+            values += self.stakes[gate - 1] * expit(sums) if gate else sums
         return values
 
     def correlations(self, rows: Rows, targets: Floats) -> Floats:
@@ -69,6 +84,8 @@ def sum_of(parts: Sequence[Terms], first_load: int, scale: float = 1.0) -> Terms
     """The scaled sum, with only the atoms that it uses, each once."""
     atoms, products = [np.array([ONE])], []
     loads: list[Floats] = []
+    gates: list[Ints] = []
+    stakes: list[float] = []
     for part in parts:
         own = part.atoms.copy()
         own[own[:, VARIABLE] >= first_load, VARIABLE] += sum(map(len, loads))
@@ -76,10 +93,19 @@ def sum_of(parts: Sequence[Terms], first_load: int, scale: float = 1.0) -> Terms
         products.append(places.reshape(-1, ORDER) + sum(map(len, atoms)))
         atoms.append(own[used])
         loads.append(part.loads)
+        gates.append(np.where(part.every_gate, part.every_gate + len(stakes), 0))
+        stakes.extend(scale * part.stakes)
     numbers: dict[tuple[float, ...], int] = {}
     merged = np.array([numbers.setdefault(tuple(a), len(numbers)) for a in np.vstack(atoms)])
-    weights = scale * np.concatenate([part.weights for part in parts])
-    return Terms(np.array(list(numbers)), merged[np.vstack(products)], weights, np.vstack(loads))
+    weights = np.concatenate([np.where(part.every_gate, 1, scale) * part.weights for part in parts])
+    return Terms(
+        np.array(list(numbers)),
+        merged[np.vstack(products)],
+        weights,
+        np.vstack(loads),
+        np.concatenate(gates),
+        np.array(stakes),
+    )
 
 
 def bases(
@@ -114,8 +140,8 @@ def _fill_basis(
         elif variable != held:
             for row in range(len(x)):
                 x[row] = 0.0
-            for field in range(fields):
-                ranks, use = rows.ranks[field, start:], loads[variable - fields - contexts, field]
+            for own in range(fields):
+                ranks, use = rows.ranks[own, start:], loads[variable - fields - contexts, own]
                 for row in range(len(x)):
                     x[row] += use * ranks[row]
         held, out = variable, basis[atom]

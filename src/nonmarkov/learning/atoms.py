@@ -60,6 +60,16 @@ class Stock:
         is_bump: Bools = ((self.atoms[:, FORM] >= ARCH) & ~is_narrow) | (variables == self.load)
         return is_bump
 
+    def ramps_under(self, products: Ints) -> Ints:
+        """The products that hold a load, with each field's ramp in its place."""
+        variables = self.variables
+        is_load = variables[products] == self.load
+        rests = np.unique(np.sort((products * ~is_load)[is_load.any(axis=1)]), axis=0)
+        ramps = np.flatnonzero((self.atoms[:, FORM] == RAMP) & (variables < self.fields))
+        under = np.repeat(rests, len(ramps), axis=0)
+        under[:, 0] = np.tile(ramps, len(rests))
+        return under
+
     def meet(self, rows: Rows) -> None:
         """Adds atoms for the states in these rows."""
         visits = np.bincount(rows.states)

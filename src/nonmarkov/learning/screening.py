@@ -11,17 +11,19 @@ import numpy as np
 from scipy.special import erfc, erfcinv
 
 from nonmarkov.agents.terms import ORDER, Rows, Terms, bases, expanded
-from nonmarkov.arrays import Bools, Floats, Ints
+from nonmarkov.arrays import Floats, Ints
 from nonmarkov.learning.atoms import Stock
 
 _SINGLE, _MAIN, _KNOWN_SHAPE, _KNOWN_SCOPE, _BUMP, _KNOWN_BUMP, _PAIR, _PAIR_IN_STATE, _REST = (
     range(9)
 )
 _FALSE_SHARE = (0.2, 0.2, 0.2, 0.2, 0.1, 0.05, 0.1, 0.05, 0.02)
-_LOWEST_BAR, _OPEN_BAR = 1.5, 0.2
+_LOWEST_BAR, _OPEN_BAR = 1.5, 0.01
 _DENSE = 0.08
 """Where this share of a family clearly matters, the weak members are worth a guess too."""
-CLEAR = 2.5
+_CLEAR = 2.5
+_SURE = (2.5, 1.0)
+"""Standard errors to take a family as diffuse, and to go on doing so."""
 _MOST_PROPOSED = 256
 _HOPEFUL = (24, 24, 24, 24, 48, 24, 4, 4, 4)
 _MOST_SCORES = 400_000
@@ -33,34 +35,29 @@ class Proposal(NamedTuple):
     products: Ints
     bars: Floats
     """The z-score that each must reach in the fit."""
+    chosen_bars: Floats
+    """Those of the chosen terms. A guess stays only while the reason for it holds."""
 
 
 def propose(
     stock: Stock,
     terms: Terms,
-    is_clear: Bools,
+    strengths: Floats,
+    chosen_bars: Floats,
     rows: Rows,
     residuals: Floats,
+    trust: Floats,
     rng: np.random.Generator,
     wide: bool,
 ) -> Proposal:
-    """`is_clear` marks the terms whose weights are well above noise.
+    """`strengths` are the z-scores of the chosen terms.
 
     A `wide` search also looks for three fields that matter only together.
     """
     atoms, count = len(stock.atoms), len(residuals)
     most = int(min(_MOST_WORK / (count * (atoms + 32)), _MOST_SCORES / atoms))
     parents = _parents(stock, terms.products, rng, max(most, 64), wide)
-    sums, spreads, squares = np.zeros((len(parents), atoms)), np.zeros(len(parents)), 0.0
-    scaled = (residuals / np.sqrt(np.mean(residuals**2))).astype(np.float32)
-    for part, basis in bases(rows, stock.atoms, terms.loads, np.arange(atoms)):
-        weighted = expanded(basis, parents)
-        weighted *= scaled[part]
-        sums += weighted @ basis.T
-        spreads += np.einsum("ij,ij->i", weighted, weighted)
-        squares = squares + np.einsum("ij,ij->i", basis, basis)
-    scores = np.abs(sums) / np.sqrt(np.outer(spreads, squares) / count + 1e-9)
-
+    scores = _scores(stock, terms, parents, rows, residuals, trust)
     kinds = _Kinds(stock, terms.products)
     parent, atom = np.nonzero(kinds.can_join(parents))
     products = parents[parent]
@@ -70,26 +67,74 @@ def propose(
     products, score = products[fresh], scores[parent[fresh], atom[fresh]]
     families, members = kinds.families(products, 0), kinds.families(terms.products, 1)
     bars, hopeful = np.zeros(len(products)), []
+    was_open = chosen_bars <= _OPEN_BAR
     for family, share in enumerate(_FALSE_SHARE):
-        if len(own := np.flatnonzero(families == family)):
+        own, chosen = np.flatnonzero(families == family), strengths[members == family]
+        if len(own) + len(chosen):
             own = own[np.argsort(-score[own])]
-            chosen = is_clear[members == family]
-            bar = _bar(score[own], int(chosen.sum()), len(own) + len(chosen), share)
-            clear = chosen.sum() + np.count_nonzero(score[own] > max(bar, CLEAR))
-            is_dense = clear >= max(_DENSE * (len(own) + len(chosen)), 8)
-            bars[own] = _OPEN_BAR if is_dense and family < _BUMP else bar
+            every, clear = np.append(score[own], chosen), np.count_nonzero(chosen > _CLEAR)
+            bar = _bar(score[own], clear, len(every), share)
+            clear += np.count_nonzero(score[own] > max(bar, _CLEAR))
+            was_dense = 2 * np.count_nonzero(was_open[members == family]) > len(every)
+            is_dense = clear >= max(_DENSE * len(every), 8) or _is_diffuse(every, was_dense)
+            is_open = is_dense and family < _BUMP
+            bars[own] = bar = _OPEN_BAR if is_open else bar
+            chosen_bars = np.where((members == family) & (is_open | was_open), bar, chosen_bars)
             # A term that overlaps the chosen ones scores below its worth, so some get a try.
             hopeful.append(own[: _HOPEFUL[family]])
+    # A bend in the load must be shown to be more than its fields' own effects.
+    ramps = kinds.hashes(stock.ramps_under(terms.products))
+    bars[np.isin(kinds.hashes(products), ramps)] = _OPEN_BAR
+    chosen_bars[np.isin(kinds.hashes(terms.products), ramps)] = _OPEN_BAR
     passing = np.flatnonzero(score > bars)
     passing = passing[np.argsort(bars[passing] - score[passing])[:_MOST_PROPOSED]]
     chosen = np.unique(np.concatenate([passing, *hopeful]))
-    return Proposal(np.sort(products[chosen]), bars[chosen])
+    return Proposal(np.sort(products[chosen]), bars[chosen], chosen_bars)
+
+
+def _scores(
+    stock: Stock, terms: Terms, parents: Ints, rows: Rows, residuals: Floats, trust: Floats
+) -> Floats:
+    """[parent, atom]: the z-score of their product against the residuals.
+
+    An atom that seldom changes in a state, as a settled choice does, tells less than its size
+    suggests. So under a parent that only picks states, it is measured from its mean there.
+    """
+    atoms, variables = len(stock.atoms), stock.variables[parents]
+    picking = np.flatnonzero(np.isin(variables, (-1, stock.fields)).all(axis=1))
+    sums, spreads, squares = np.zeros((len(parents), atoms)), np.zeros(len(parents)), 0.0
+    first, second = np.zeros((2, len(picking), atoms))
+    scaled = trust * residuals
+    scaled = (scaled / np.sqrt(np.mean(scaled**2))).astype(np.float32)
+    for part, basis in bases(rows, stock.atoms, terms.loads, np.arange(atoms)):
+        weighted = expanded(basis, parents)
+        picked = weighted[picking] * trust[part].astype(np.float32)
+        weighted *= scaled[part]
+        sums += weighted @ basis.T
+        spreads += np.einsum("ij,ij->i", weighted, weighted)
+        first += picked @ basis.T
+        np.square(basis, out=basis)
+        second += picked @ basis.T
+        squares = squares + basis.sum(axis=1)
+    variances = np.outer(spreads, squares) / len(residuals)
+    means, second = (moment / (first[:, :1] + 1e-9) for moment in (first, second))
+    sums[picking] -= means * sums[picking, :1]
+    variances[picking] = spreads[picking, None] * np.maximum(second - means**2, 1e-3 * second)
+    return np.asarray(np.abs(sums) / np.sqrt(variances + 1e-9))
+
+
+def _is_diffuse(scores: Floats, was_so: Any) -> bool:
+    """Whether the scores are wider than noise as a whole, though none may stand out."""
+    excess = np.minimum(scores, _CLEAR) ** 2 - 1
+    return bool(
+        excess.sum() > _SURE[bool(was_so)] * np.sqrt(2 * len(scores)) + 0.1 * len(scores) + 4
+    )
 
 
 def _bar(falling: Floats, members: int, size: int, share: float) -> float:
     found = members + np.arange(1, len(falling) + 1)
     passes = np.flatnonzero(erfc(falling / 2**0.5) * size <= share * found)
-    level = share * found[passes[-1] if len(passes) else 0] / size
+    level = share * (found[passes[-1]] if len(passes) else members + 1) / size
     return max(float(2**0.5 * erfcinv(level)), _LOWEST_BAR)
 
 
@@ -155,12 +200,13 @@ class _Kinds:
         acting = self.hashes(products, self._acts.astype(np.int64))
         is_plain = order - acting <= 1
         is_bump = self.hashes(products, self._stock.is_bump.astype(np.int64)) > 0
+        is_loaded = self.hashes(products, (self._variables == self._stock.load) * 1) > 0
         has_known_scope = is_plain & is_known(self._of_variable)
         families = {
             _BUMP: is_bump & (order == 1),
             _KNOWN_BUMP: is_bump & has_known_scope,
             _SINGLE: order <= 1,
-            _MAIN: (order == 2) & (acting == 1),
+            _MAIN: (order == 2) & (acting == 1) & ~is_loaded,
             _KNOWN_SHAPE: is_plain & (acting > 0) & is_known(self._of_atom * self._acts),
             _KNOWN_SCOPE: has_known_scope & (acting > 0),
             _PAIR: order == 2,

@@ -1,8 +1,9 @@
 """The shared mode: act on a sum of terms, record the steps, and refit now and then.
 
 It has no guarantee of reaching Q*. An exploring step takes a uniformly random action, which
-shows couplings best. Any other varies the greedy action by a random amount, so that the fit is
-also right where it matters most.
+shows couplings best. Most others take a rival: the best action under weights drawn from what the
+data leaves plausible, which tests the choices in doubt. The rest vary the greedy action by a
+random amount, which finds what the fit has left out where it matters most.
 """
 
 import math
@@ -22,6 +23,7 @@ from nonmarkov.learning.fitting import Fitting
 from nonmarkov.learning.kernel import Learner
 from nonmarkov.learning.rules import Rules
 from nonmarkov.learning.run import Keeper
+from nonmarkov.pinning import call_pinned, pinned
 from nonmarkov.processes.choice import IS_KEPT, OFFER, Choice, uniform_below
 from nonmarkov.processes.sampler import TERMINATED, Sampler
 from nonmarkov.random_bits import SPAN, draw, mix
@@ -31,30 +33,37 @@ _FIRST_FIT = 64
 _GROWTH = 1.4
 _BUFFERED_RANKS = 2**18
 _REPEATS = SPAN // 16
+_RIVALS = 2 * SPAN // 3
 _TRIES_UNDER_A_MASK = 8
+
+
+class _Actor(NamedTuple):
+    search: Maximizer
+    rivals: Ints  # [draw, state, field], for the first states
+    greedy: Ints  # [field]
+    random: Ints  # a seed for the run, how many actions were drawn from it, and two generators
 
 
 @struct
 class SharedTable(NamedTuple):
     """Has one lane."""
 
-    search: Maximizer
+    choice: Choice
+    actor: Ints  # pinned
     ranks: Ints  # [step, field], since the last draining
     steps: np.recarray
     filled: Ints  # one element
-    greedy: Ints  # [field]
-    random: Ints  # a seed for the run, how many actions were drawn from it, and a generator
 
     def choose_action(
         self, sampler: Sampler, learner: Learner, lane: int, state: int, explore: int
     ) -> float:
-        self.search.choice.take_offer(sampler.mask_row(lane))
-        value = _choose(self, state, explore, learner.lanes[lane].age == 0, learner.random)
-        learner.lanes[lane].action = self.search.choice.action_index()
+        self.choice.take_offer(sampler.mask_row(lane))
+        value = call_pinned(self.actor, state, explore, learner.lanes[lane].age)
+        learner.lanes[lane].action = self.choice.action_index()
         return value
 
     def on_sent(self, episode: Any) -> None:
-        copy_into(self.ranks[self.filled[0]], self.search.choice.ranks)
+        copy_into(self.ranks[self.filled[0]], self.choice.ranks)
 
     def on_reached(self, episode: Any) -> None:
         pass
@@ -62,7 +71,7 @@ class SharedTable(NamedTuple):
     def learn_from(
         self, episode: Any, action: int, target: float, rules: Rules, rate: float
     ) -> None:
-        step, offer = self.steps[self.filled[0]], self.search.choice.offer
+        step, offer = self.steps[self.filled[0]], self.choice.offer
         step.state, step.reached, step.reward = episode.state, episode.reached, episode.reward
         step.goes_on = episode.status != TERMINATED
         for part in range(OFFER):
@@ -74,27 +83,34 @@ class SharedTable(NamedTuple):
 
 
 @routine
-def _choose(table: SharedTable, state: int, explore: int, is_first: bool, random: Ints) -> float:
+def _choose(box: Any, state: int, explore: int, age: int) -> float:
     """The value is only for the learning curve, which reads it at an episode's start."""
-    choice, value = table.search.choice, 0.0
-    for_repeating, for_exploring = draw(random)
-    if is_first or for_exploring >= explore:
-        value = table.search.best_action(state)
+    actor: _Actor = box[0]
+    choice, random, value = actor.search.choice, actor.random[3:], 0.0
+    for_kind, for_exploring = draw(random)
+    if age == 0 or for_exploring >= explore:
+        value = actor.search.best_action(state)
     if for_exploring >= explore:
-        copy_into(table.greedy, choice.ranks)
-        for _ in range(_TRIES_UNDER_A_MASK):
-            _vary(choice, table.greedy, random)
+        copy_into(actor.greedy, choice.ranks)
+        if for_kind < _RIVALS and len(actor.rivals) and state < actor.rivals.shape[1]:
+            rival = actor.rivals[uniform_below(len(actor.rivals), random), state]
+            for field in range(len(rival)):
+                choice.ranks[field] = choice.nearest_allowed(field, rival[field])
             if choice.is_allowed():
                 return value
-        copy_into(choice.ranks, table.greedy)
+        for _ in range(_TRIES_UNDER_A_MASK):
+            _vary(choice, actor.greedy, random)
+            if choice.is_allowed():
+                return value
+        copy_into(choice.ranks, actor.greedy)
         return value
     # Some random actions repeat an earlier one, which tells noise from what the fit has missed.
-    table.random[1] += np.uint64(1)
-    turn = table.random[1]
-    if for_repeating < _REPEATS:
+    actor.random[1] += np.uint64(1)
+    turn = actor.random[1]
+    if for_kind < _REPEATS:
         turn = np.uint64(uniform_below(np.int64(turn), random))  # type: ignore[arg-type]
-    own = table.random[2:]
-    own[0] = mix(table.random[0] + turn)
+    own = actor.random[2:3]
+    own[0] = mix(actor.random[0] + turn)
     choice.draw_action(draw(own)[0], own)
     return value
 
@@ -135,18 +151,22 @@ class SharedKeeper(Keeper):
         self.fitting = Fitting(choice, self._fields.shape[1], gamma, rng)
         self.pause = min(_FIRST_FIT, budget)
         buffered = _BUFFERED_RANKS // max(len(choice.ranks), 16) + 1
+        self._random = np.array([rng.integers(2**62), 0, 0, rng.integers(2**62)], dtype=np.uint64)
+        self._rivals = self.fitting.rivals(self._fields)
         self.table = SharedTable(
-            self._search(),
+            choice,
+            self._actor(),
             np.zeros((buffered, len(choice.ranks)), dtype=np.int64),
             np.zeros(buffered, dtype=STEP),  # type: ignore[arg-type]
             np.zeros(1, dtype=np.int64),
-            np.zeros_like(choice.ranks),
-            np.array([rng.integers(2**62), 0, 0], dtype=np.uint64),
         )
 
-    def _search(self) -> Maximizer:
-        probe = np.full(self._fields.shape[1], UNKNOWN)
-        return maximizer(self.fitting.terms, self._choice, self._fields, probe, self.fitting.met)
+    def _actor(self) -> Ints:
+        probe, choice = np.full(self._fields.shape[1], UNKNOWN), self._choice
+        search = maximizer(self.fitting.terms, choice, self._fields, probe, self.fitting.met)
+        return pinned(
+            _choose, _Actor(search, self._rivals, np.zeros_like(choice.ranks), self._random)
+        )
 
     def tend(self, tracker: Tracker, states: int, steps: int) -> Keeper:
         table, count = self.table, self.table.filled[0]
@@ -174,5 +194,7 @@ class SharedKeeper(Keeper):
                 exact = self._fallback()
                 exact.replay(self._experience, states)
                 return exact.tend(tracker, states, steps)
-        self.table = table._replace(search=self._search())
+            if steps < self._budget:
+                self._rivals = self.fitting.rivals(self._fields)
+        self.table = table._replace(actor=self._actor())
         return self
