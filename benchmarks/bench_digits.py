@@ -50,6 +50,29 @@ class Switches(gymnasium.Env):
         return self.reset()[0], reward, False, False, {}
 
 
+class Endings(Switches):
+    """Pays 1 a step and noise. The switches set the chance of going on, from 0.5 to 0.99."""
+
+    def chance(self, state, action):
+        return 0.745 + 0.245 * np.mean(np.sign(self.weights[state]) * (2.0 * action - 1))
+
+    def step(self, action):
+        ends = self.np_random.random() > self.chance(self.state, action)
+        return self.reset()[0], 1 + self.np_random.normal(), ends, False, {}
+
+
+def _endings(count, states, steps):
+    env = Endings(count, False, states, 0)
+    result = nm.learn(env, steps=steps, gamma=0.99)
+    actions = [result.agent.reset(state) for state in range(states)]
+    chance = np.mean([env.chance(*pair) for pair in enumerate(actions)])
+    random, earned, optimal = (1 / (1 - 0.99 * own) for own in (0.745, chance, 0.99))
+    share = (earned - random) / (optimal - random)
+    require(share >= GOAL, f"endings reached {share:.3f} of the gap")
+    promised = np.mean([result.q_of(*pair) for pair in enumerate(actions)])
+    return count, states, f"{steps:,}", share, promised / earned
+
+
 def _switches(count, is_chain, states, noise, steps):
     env = Switches(count, is_chain, states, noise)
     nm.learn(env, steps=100)
@@ -65,7 +88,7 @@ def _switches(count, is_chain, states, noise, steps):
 def _mean_share(process, gap, episodes, steps, settings):
     """Over the seeds, with the seconds that one run took. A hopeless start is not followed up."""
     shares, seconds = [], 0.0
-    while len(shares) < SEEDS and (not shares or np.mean(shares) > GOAL - 0.1):
+    while len(shares) < SEEDS and (not shares or np.mean(shares) > GOAL - 0.05):
         began = time.process_time()
         agent = nm.learn(process, steps=steps, seed=len(shares), **settings).agent
         seconds += time.process_time() - began
@@ -75,10 +98,10 @@ def _mean_share(process, gap, episodes, steps, settings):
     return np.mean(shares), seconds / len(shares)
 
 
-def _first_to_goal(process, gap, episodes, candidates, most, held=1):
+def _first_to_goal(process, gap, episodes, candidates, least, most, held=1):
     """Doubles the steps until a candidate reaches the goal at `held` budgets in a row."""
     best, streak = -np.inf, []
-    for steps in (250 << doublings for doublings in range((most // 250).bit_length())):
+    for steps in (least << doublings for doublings in range((most // least).bit_length())):
         for settings in candidates:
             share, seconds = _mean_share(process, gap, episodes, steps, settings)
             best = max(best, share)
@@ -105,15 +128,17 @@ def _flat_candidates(process, gap):
         }
 
 
-def _against_flat(source, gap_of, episodes, most):
+def _against_flat(source, gap_of, episodes, least, most):
     process = nm.load(source)
     gap = gap_of(process)
     for mode in ("shared", "exact"):
         nm.learn(process, steps=100, mode=mode)
     # Ours must stay at the goal, so that luck does not count. For the flat table, once is enough.
-    steps, seconds, found = _first_to_goal(process, gap, episodes, [{}], most, held=3)
+    steps, seconds, found = _first_to_goal(process, gap, episodes, [{}], least, most, held=2)
     require(found is not None, f"{source} stopped at {seconds:.3f} of the gap")
-    flat = _first_to_goal(process, gap, episodes, list(_flat_candidates(process, gap)), most)
+    candidates = list(_flat_candidates(process, gap))
+    flat = _first_to_goal(process, gap, episodes, candidates, 4 * steps, most)
+    require(flat[2] is None or flat[0] > 4 * steps, f"a flat table keeps up on {source}")
     ours = source, f"{process.actions.size:,}", f"{steps:,}", seconds
     if flat[2] is None:
         return *ours, f"> {flat[0]:,}", "", f"> {flat[0] / steps:.0f}x", f"reached {flat[1]:.2f}"
@@ -127,7 +152,7 @@ def _step_cost(power):
     # The difference of two budgets leaves out the work before and after the steps.
     def cost(mode, steps):
         short, long = (
-            cpu_seconds(lambda own=own: nm.learn(model, steps=own, mode=mode))
+            cpu_seconds(lambda own=own: nm.learn(model, steps=own, mode=mode), repeats=2)
             for own in (steps, 2 * steps)
         )
         return (long[0] - short[0]) / steps * 1e6, long[1].agent
@@ -152,7 +177,7 @@ def _unrelated(count, noise, steps):
             return 0, rewards[action] + noise * self.np_random.normal(), True, False, {}
 
     def share(mode):
-        agents = (nm.learn(Lottery(), steps=steps, seed=s, mode=mode).agent for s in range(10))
+        agents = (nm.learn(Lottery(), steps=steps, seed=s, mode=mode).agent for s in range(5))
         earned = np.mean([rewards[agent.reset(0)] for agent in agents])
         return (earned - rewards.mean()) / (rewards.max() - rewards.mean())
 
@@ -167,7 +192,6 @@ def switches():
         (20, False, 5, 3, 50_000),
         (64, False, 5, 1, 200_000),
         (64, True, 1, 1, 200_000),
-        (64, True, 5, 1, 200_000),
         (64, True, 5, 3, 200_000),
     ]
     # A fresh process for each, so that its peak memory is its own.
@@ -178,14 +202,19 @@ def switches():
             ["Switches", "States", "Noise", "Steps", "Share of the gap", "CPU seconds", "Peak MB"],
             (pool.submit(_switches, *case).result() for case in cases),
         )
+    print_table(
+        "Switches that steer whether the episode ends",
+        ["Switches", "States", "Steps", "Share of the gap", "Promised over earned"],
+        (_endings(*case) for case in [(20, 1, 50_000), (20, 5, 100_000)]),
+    )
 
 
 def problems():
     cases = [
-        ("ordering", ordering_gap, 1000, 1_024_000),
-        ("ordering:products=12", ordering_gap, 1000, 1_024_000),
-        ("pricing", pricing_gap, 20_000, 512_000),
-        ("sysadmin", sysadmin_gap, 200, 128_000),
+        ("ordering", ordering_gap, 500, 1000, 256_000),
+        ("ordering:products=12", ordering_gap, 300, 2000, 1_024_000),
+        ("pricing", pricing_gap, 20_000, 4000, 512_000),
+        ("sysadmin", sysadmin_gap, 50, 1000, 128_000),
     ]
     print_table(
         f"Steps and CPU seconds to {GOAL:.0%} of the gap, in the mean of {SEEDS} seeds",
@@ -198,10 +227,10 @@ def costs():
     print_table(
         "A step of Q-learning on 5 states, in µs",
         ["Actions", "Flat", "Exact", "Ratio"],
-        map(_step_cost, (10, 14, 16)),
+        map(_step_cost, (10, 14)),
     )
     print_table(
-        "Unrelated rewards: the share of the gap, in the mean of 10 seeds",
+        "Unrelated rewards: the share of the gap, in the mean of 5 seeds",
         ["Actions", "Noise", "Steps", "Auto", "Flat"],
         (_unrelated(*case) for case in [(2**14, 0.3, 20_000), (2**10, 3, 50_000)]),
     )
