@@ -43,6 +43,13 @@ def test_the_headline_follows_the_facts(made):
     assert answer(one_action).headline.endswith("at no cost here.")
 
 
+def test_a_bound_names_the_agents_that_it_covers(made):
+    for result in (made("maze"), nm.discover("t-maze:2")):
+        assert "proved that no agent that remembers no rewards can beat" in prose(result)
+    for result in (made("solve"), made("discover")):
+        assert "proved that no agent can beat" in prose(result)
+
+
 @pytest.mark.parametrize("name", ["played check", "played solve", "played discover", "log solve"])
 def test_data_proves_nothing(made, name):
     assert "proved" not in made(name)._repr_html_().casefold()

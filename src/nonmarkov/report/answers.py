@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from nonmarkov.agents.agent import Agent
 from nonmarkov.agents.evaluation import Evaluation
 from nonmarkov.api.solution import Solution
+from nonmarkov.discovery.mdp import MdpDiscovery
 from nonmarkov.discovery.result import Discovery
 from nonmarkov.experience.results import SampledDiscovery
 from nonmarkov.learning.result import Learning
@@ -85,7 +86,14 @@ def plain_return(result: Solution | SampledDiscovery | Evaluation) -> str | None
 def proved_ending(result: Solution | Discovery) -> str:
     if result.upper is None:
         return "The search did not prove that nothing is left to gain."
-    bound = f"It is proved that no agent can beat {number(result.upper)}"
+    if isinstance(result, Solution):
+        is_narrow = any("remember no rewards" in note for note in result.notes)
+    else:
+        is_narrow = result.agent.state.interface.shows_rewards and not isinstance(
+            result, MdpDiscovery
+        )
+    rivals = "no agent that remembers no rewards" if is_narrow else "no agent"
+    bound = f"It is proved that {rivals} can beat {number(result.upper)}"
     if result.converged:
         return f"{bound}: within the tolerance, nothing is left to gain."
     return f"{bound}, so up to {max(result.upper - result.value, 0):.3g} may be left to gain."
