@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import nonmarkov as nm
-from nonmarkov.problems.urn import urn
 
 
 @pytest.mark.parametrize(
@@ -22,7 +21,7 @@ def test_the_classes_with_tables(name, status, markov):
 
 def test_the_urn_follows_laplaces_rule():
     """So n reds in a row have the chance 1/(n + 1), whose Hankel matrix is Hilbert's."""
-    session, episodes = urn().session(np.random.SeedSequence(0)), 10_000
+    session, episodes = nm.load("urn").session(np.random.SeedSequence(0)), 10_000
     draws = []
     for _ in range(episodes):
         session.reset()
@@ -33,4 +32,4 @@ def test_the_urn_follows_laplaces_rule():
 
 
 def test_the_urns_last_colour_is_not_uniform():
-    assert nm.check(urn(), steps=40_000).status == "not_uniform"
+    assert nm.check("urn", steps=40_000).status == "not_uniform"

@@ -10,6 +10,7 @@ from nonmarkov.problems.random_mdp import random_mdp
 from nonmarkov.problems.sysadmin import sysadmin
 from nonmarkov.problems.t_maze import t_maze
 from nonmarkov.problems.tiger import tiger
+from nonmarkov.problems.urn import urn
 from nonmarkov.processes.process import Process
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "sysadmin",
     "t_maze",
     "tiger",
+    "urn",
 ]
 
 BUILT_IN: dict[str, Callable[..., Process]] = {
