@@ -100,7 +100,7 @@ def test_aggregating_and_digits_keep_the_optimum(gamma, change):
 @pytest.mark.parametrize(("gamma", "change"), CASES)
 def test_a_pomdp_keeps_its_verdict_and_values(gamma, change):
     twins = Twins(gamma, hidden=True, **CHANGES[change])
-    assert nm.check(twins.model).status == "not_uniform"
+    assert nm.check(twins.model, seconds=1).status == "not_uniform"
     plan, found = nm.plan(twins.model), nm.discover(twins.model)
     assert (plan.converged, found.converged, found.states) == (True, True, 1)
     for value in (plan.lower, found.value, nm.evaluate(twins.model, found.agent).value):
@@ -120,6 +120,23 @@ def test_one_state(gamma, scale, hidden, paid):
     assert plan.converged
     assert (solution.verdict.status, solution.states) == ("uniform", 1)
     assert solution.value == pytest.approx(1.5 * scale / (1 - gamma), rel=1e-8, abs=0)
+
+
+@pytest.mark.parametrize("scale", [1e-190, 1e-9, 1e9, 1e190])
+def test_tiger_needs_the_same_memory_at_any_scale(scale):
+    tiger = nm.load("tiger")
+    model = replace(tiger, rewards=tiger.rewards * scale)
+    found = nm.discover(model)
+    assert (found.states, found.converged) == (5, True)
+    for value in (found.value, nm.evaluate(model, found.agent).value, found.agent.q[0].max()):
+        assert value / scale == pytest.approx(19.371, abs=0.01)
+
+
+@pytest.mark.parametrize("seen", [None, np.ones((2, 1, 1))])
+def test_the_least_of_rewards_leaves_a_tolerance(seen):
+    model = nm.Model.from_arrays(np.ones((2, 1, 1)), [[0, 1e-320]], 0.5, seen)
+    assert nm.plan(model).upper > 0
+    assert nm.solve(model, steps=10).verdict.status == "uniform"
 
 
 def test_a_map_that_reads_rewards_reads_the_shifted_ones():

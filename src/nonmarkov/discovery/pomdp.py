@@ -46,9 +46,9 @@ def discover_pomdp(
         raise InputError(f"{model.name} is an MDP: it shows its state, so it needs no memory")
     deadline, seed = Deadline(seconds), whole_number("seed", seed, least=0)
     most = sys.maxsize if max_states is None else whole_number("max_states", max_states)
-    tolerance = None if tolerance is None else positive("tolerance", tolerance)
-    plain = conditioned(model)
+    plain = conditioned(model).near_one()
     model = plain.model
+    tolerance = None if tolerance is None else positive("tolerance", tolerance) / plain.unit
     with bar("Discovering", deadline.seconds) as show:
         schedule = Schedule(deadline, show)
         archive = Archive(most, tolerance, value_sizes(model), schedule.report)
@@ -148,7 +148,7 @@ class _Search:
         if archive.allowed and (fewest := archive.smallest(archive.allowed).size) < chosen.states:
             notes += (f"The plan needs only {fewest:,} of the states. Q-learning needs the rest.",)
         if archive.controllers and archive.smallest(archive.controllers).size > archive.most:
-            value = archive.best.value + plain.offset
+            value = plain.restored(archive.best.value)
             notes += (f"More than max_states={archive.most:,} would earn {value:.6g}.",)
         elif not converged:
             notes += (f"{cause} before the value was proved to be within the tolerance.",)

@@ -42,16 +42,16 @@ Found = TypeVar("Found", bound=Discovery)
 
 def restored(found: Found, plain: Conditioned) -> Found:
     """From what was found on `plain.model`."""
-    if not (offset := plain.offset):
-        return found
-    frontier = tuple(
-        FrontierPoint(point.states, point.value + offset, plain.restored_agent(point.agent))
+    frontier = {
+        point.agent: FrontierPoint(
+            point.states, plain.restored(point.value), plain.restored_agent(point.agent)
+        )
         for point in found.frontier
-    )
+    }
     return replace(
         found,
-        frontier=frontier,
-        agent=plain.restored_agent(found.agent),
-        value=found.value + offset,
-        upper=None if found.upper is None else found.upper + offset + plain.blur,
+        frontier=tuple(frontier.values()),
+        agent=frontier[found.agent].agent,
+        value=plain.restored(found.value),
+        upper=None if found.upper is None else plain.restored(found.upper) + plain.blur,
     )

@@ -5,7 +5,9 @@ make values large and change no difference between histories: a constant in ever
 process that never ends, and rewards in states that are never reached.
 """
 
+import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,17 +18,20 @@ from nonmarkov.processes.endings import outcome_rows
 from nonmarkov.processes.model import Model
 from nonmarkov.states.product import reachable_states
 
+_MOST_POWER = 40
 _MARGIN = 10
 """How many times the reachable rewards' range an unreachable one may lie outside it."""
 
 
 @dataclass(frozen=True)
 class Conditioned:
-    """After any history that can happen, the original is worth `offset` more than `model`."""
+    """After any history that can happen, the original is worth `restored` of what `model` is."""
 
     model: Model
     baseline: float = 0.0
     """What was taken off every reward."""
+    unit: float = 1.0
+    """What the rest was then divided by."""
 
     @property
     def offset(self) -> float:
@@ -37,15 +42,29 @@ class Conditioned:
         """The most that rounding the original rewards to float64 can have moved two values."""
         return float(np.finfo(np.float64).eps) * abs(self.offset)
 
+    def restored(self, value: Any) -> Any:
+        return value * self.unit + self.offset
+
+    def near_one(self) -> "Conditioned":
+        """With rewards that suit a search in float32. A power of 2 scales them exactly."""
+        model, power = self.model, math.frexp(self.model.reward_scale)[1]
+        if abs(power) <= _MOST_POWER:
+            return self
+        unit, paid = math.ldexp(1, power), model.outcome_rewards
+        paid = None if paid is None else paid / unit
+        model = replace(model, rewards=model.rewards / unit, outcome_rewards=paid)
+        return Conditioned(model, self.baseline, unit)
+
     def restored_q(self, q: Floats) -> Floats:
         """With the same best actions, even where adding the offset rounds them into a tie."""
-        restored, best = q + self.offset, (np.arange(len(q)), q.argmax(axis=1))
+        restored, best = self.restored(q), (np.arange(len(q)), q.argmax(axis=1))
         is_lost = restored.argmax(axis=1) != best[1]
         restored[best] = np.where(is_lost, np.nextafter(restored[best], np.inf), restored[best])
-        return restored
+        return np.asarray(restored)
 
     def restored_agent(self, agent: Agent) -> Agent:
-        return Agent(agent.state, self.restored_q(agent.q)) if self.baseline else agent
+        is_same = self.baseline == 0 and self.unit == 1
+        return agent if is_same else Agent(agent.state, self.restored_q(agent.q))
 
 
 def conditioned(model: Model, keeps_outcomes: bool = False) -> Conditioned:

@@ -7,6 +7,8 @@ from nonmarkov.processes.model import Model
 _SAMPLE = 10_000
 _LEVELS = 5
 _ROUNDING = 2e-13
+LEAST_TOLERANCE = 1e-300
+"""Shares of a smaller one would round to 0."""
 
 
 def scaled_tolerance(model: Model, share: float) -> float:
@@ -14,7 +16,7 @@ def scaled_tolerance(model: Model, share: float) -> float:
     paid = model.rewards if model.mask is None else np.where(model.mask, model.rewards, -np.inf)
     least, most = paid[:: len(paid) // _SAMPLE + 1].max(axis=1).min(), paid.max()
     rounding = _ROUNDING * (model.reward_scale + _horizon(model) * max(most, -least))
-    return float(max(share * typical_difference(model), rounding))
+    return float(max(share * typical_difference(model), rounding, LEAST_TOLERANCE))
 
 
 def rounding_share(model: Model) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from nonmarkov.errors import Interrupted, positive
 from nonmarkov.planning.pomdp.bounds import BeliefBounds
 from nonmarkov.planning.result import Plan
-from nonmarkov.planning.tolerances import rounding_share
+from nonmarkov.planning.tolerances import LEAST_TOLERANCE, rounding_share
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.opening import with_opening
 from nonmarkov.progress import Deadline, bar
@@ -29,7 +29,7 @@ def default_tolerance(bounds: BeliefBounds) -> float:
     size = max(abs(bounds.value()[1]), bounds.model.reward_scale)
     size = size if math.isfinite(size) else 0.0
     blurred = max(_RESOLUTION, rounding_share(bounds.model)) * size
-    return max(TOLERANCE * min(1.0, bounds.model.reward_scale), blurred)
+    return max(TOLERANCE * min(1.0, bounds.model.reward_scale), blurred, LEAST_TOLERANCE)
 
 
 def plan_pomdp(
