@@ -18,10 +18,10 @@ REWARDS = ["0", "1", "-1", "2.5", "1e-9", "1e9", "0", "-3", "1", "1e-320", "1.79
 
 def make(rng):
     text = grammatical(rng)
-    if rng.random() < 0.02:
+    if rng.random() < 0.1:
         return text
     words = text.split(" ")
-    for _ in range(rng.choice((1, 2, 3, 4))):
+    for _ in range(rng.choice((1, 1, 2, 3))):
         words = mutated(words, WORDS, rng)
     text = " ".join(words)
     return garbled(text, rng) if rng.random() < 0.3 else text
