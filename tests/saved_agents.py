@@ -9,6 +9,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import polars
 from gymnasium import spaces
 
 import nonmarkov as nm
@@ -61,6 +62,21 @@ def aggregated(binary):
     return nm.aggregate(model, 0.1, binary=binary).agent
 
 
+def from_log():
+    rng = np.random.default_rng(0)
+    ward, dose = rng.choice(["east", "west"], 2000), rng.choice([0, 10, 250], 2000)
+    columns = {
+        "episode": np.arange(2000) // 4,
+        "ward": ward,
+        "clock": rng.integers(3, 6, 2000),
+        "heart rate": rng.normal(70, 9, 2000),
+        "action": dose,
+        "reward": (dose == np.where(ward == "east", 10, 250)) * 1.0,
+    }
+    state = 'ward, obs["clock"], bins(obs["heart rate"], [70]), action == 10'
+    return nm.learn(polars.DataFrame(columns), state).agent
+
+
 KINDS = {
     "observation": learned("tiger"),
     "observation_tuple": learned("Blackjack-v1", "obs"),
@@ -83,6 +99,7 @@ KINDS = {
     "aggregated": lambda: aggregated(binary=False),
     "aggregated_binary": lambda: aggregated(binary=True),
     "aggregated_pomdp": lambda: nm.aggregate("tiger", 0.1).agent,
+    "log": from_log,
     "sequentialized": lambda: nm.learn(nm.sequentialize("tiger"), steps=3000).agent,
 }
 
@@ -96,7 +113,7 @@ def random_numbers(space, rng):
     return [
         int(rng.integers(field.count))
         if isinstance(field, Finite)
-        else round(rng.uniform(max(field.low, -1), min(field.high, 1)), 3)
+        else round(rng.uniform(*np.nan_to_num([field.low, field.high], posinf=1, neginf=-1)), 3)
         for field in space.fields
     ]
 

@@ -14,6 +14,10 @@ def finite(count, start=0, names=None):
     return {"kind": "Finite", "count": count, "start": start, "names": names}
 
 
+def listed(*values):
+    return {"kind": "Listed", "values": values, "takes_nearest": False}
+
+
 def nested(depth):
     return {"kind": "Group", "parts": [nested(depth - 1)], "keys": None} if depth else finite(2)
 
@@ -65,6 +69,9 @@ def npy(shape, dtype="<f8", data=bytes(16)):
         ("observation", {"observations": nested(60)}, {}, "nest 50 deep"),
         ("observation", {"observations": {**nested(1), "keys": []}}, {}, "damaged"),
         ("digits_exact", {"observations": finite(10**12)}, {}, "number of states"),
+        ("observation", {"actions": array(listed("a", "b", "c"), "int64")}, {}, "damaged"),
+        ("observation", {"actions": array(listed(0, 1, 250), "int8")}, {}, "damaged"),
+        ("digits_shared_wide", {"actions": array(listed(0, 9), "int64")}, {}, "damaged"),
         ("digits_exact", {}, {"initial": np.array(np.nan)}, "damaged"),
         ("spec_stores", {}, {"keys": np.arange(10.0).reshape(5, 2)}, "damaged"),
         (

@@ -20,6 +20,7 @@ FIXTURES = Path(__file__).parents[1] / "agents" / "fixtures"
 SCALARS = [None, True, False, -1, 0, 1, 2, 3, 300, 0.5, 1e-300, 1e300, math.inf, math.nan, ""]
 SCALARS += [2**31, 2**53 + 1, 2**63, -(2**63), 2**64, 10**400, "x", "bool", "int8", "float16", "O"]
 SCALARS += ["Finite", "Array", "Group", "Interval", "spec", "table", "automaton", "function"]
+SCALARS += ["Range", "Listed", "Columns"]
 SCALARS += ["exact", "shared", "obs", [], {}, [[]], [0], [1, 1], ["a", "a"]]
 SCALARS += [{"kind": "Group", "parts": [], "keys": None}, {"kind": "Interval", "low": 0, "high": 1}]
 NUMBERS = [-1, 0, 1, 2, 3, 5, 255, 0.5, 1e-320, 2**31, 2**32, 1e19, 1e308, -1e308, math.inf]
@@ -46,7 +47,7 @@ def originals():
 def places(value, path=()):
     yield path
     if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(min(len(value), 2)):
+        for key in value if isinstance(value, dict) else range(min(len(value), 3)):
             yield from places(value[key], (*path, key))
 
 

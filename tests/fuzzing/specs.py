@@ -3,6 +3,7 @@
 import math
 import re
 
+from nonmarkov.processes.column_spaces import Columns, Listed, Range
 from nonmarkov.processes.process import Interface
 from nonmarkov.processes.spaces import Array, Finite, Group, Interval
 from nonmarkov.states import parse
@@ -16,7 +17,10 @@ NAMED = Finite(2, names=("red", "clock"))
 GRID = Array((Finite(2), Finite(3, -1), Finite(1), Finite(2, 7)), (2, 2), "int64")
 COLUMNS = Group((NAMED, Interval(-math.inf, math.inf), Finite(2, 1)), ("hue", "a b", "clock"))
 ODD = Group((Group(()), Finite(2**63), Interval(0, 0)), (1, ("x",), "hue"))
+DOSES = Listed.of_values([0, 2.5, 50, None], takes_nearest=True)
+LOGGED = Columns((Listed.of_values(["red", None]), Range(2, 7), DOSES), ("hue", "age", "1"))
 PROCESSES = [
+    (Interface(LOGGED, DOSES, True, True), ["hue", "age", "obs['1']", "action"]),
     (Interface(NAMED, NAMED, False, False), ["obs", "action"]),
     (Interface(Finite(2, -5), Finite(3, 1), True, True), ["obs", "action", "reward"]),
     (Interface(GRID, GRID, True, True), ["obs[0, 0]", "obs[-1][1]", "obs[0]", "action[1, 1]"]),

@@ -20,6 +20,7 @@ from nonmarkov.agents.stored_spaces import describe_space, restore_space, tuples
 from nonmarkov.agents.tree_agent import TreeAgent
 from nonmarkov.errors import InputError, shortened, whole_number
 from nonmarkov.files import atomic_write
+from nonmarkov.processes.column_spaces import Listed
 from nonmarkov.processes.process import Interface
 from nonmarkov.states import Automaton, Spec, Table, as_map, parse
 from nonmarkov.states.functions import BoundMachine
@@ -115,6 +116,8 @@ def restore_agent(header: Any, arrays: Mapping[str, Any], state: Any) -> Agent:
     if (digits := header.get("digits")) is None:
         whole_number("the number of actions", interface.actions.size, most=_MOST_LISTED_ACTIONS)
         return Agent(bound, arrays["q"])
+    if any(isinstance(field, Listed) for field in interface.actions.fields):
+        raise ValueError("a log's actions in digits")
     code = Positional(interface.actions, digits["base"], digits["precision"])
     spelling_for(code)  # refuses fields that are too wide
     return _IN_DIGITS[digits["mode"]].from_arrays(bound, code, dict(arrays))

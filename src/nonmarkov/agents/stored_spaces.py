@@ -77,7 +77,12 @@ def _holds(dtype: np.dtype[Any], elements: set[Space]) -> bool:
         least, most = np.array([limits.min, limits.max], dtype).tolist()
     ends: list[float] = []
     for element in elements:
-        if isinstance(element, Finite):
+        if isinstance(element, Listed):
+            kinds = int | float if dtype.kind == "f" else int
+            if not all(isinstance(value, kinds) for value in element.values):
+                return False
+            ends += element.values
+        elif isinstance(element, Finite):
             ends += [element.start, element.start + element.count - 1]
         elif isinstance(element, Interval) and dtype.kind == "f":
             ends += filter(math.isfinite, (element.low, element.high))
