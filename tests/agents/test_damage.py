@@ -68,6 +68,7 @@ def npy(shape, dtype="<f8", data=bytes(16)):
         ("observation", {"actions": array(finite(3), "int8", (-1, -1))}, {}, "damaged"),
         ("observation", {"observations": nested(60)}, {}, "nest 50 deep"),
         ("observation", {"observations": {**nested(1), "keys": []}}, {}, "damaged"),
+        ("observation", {"observations": {**nested(1), "kind": "Columns"}}, {}, "damaged"),
         ("digits_exact", {"observations": finite(10**12)}, {}, "number of states"),
         ("observation", {"actions": array(listed("a", "b", "c"), "int64")}, {}, "damaged"),
         ("observation", {"actions": array(listed(0, 1, 250), "int8")}, {}, "damaged"),

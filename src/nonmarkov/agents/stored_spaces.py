@@ -48,7 +48,7 @@ def restore_space(stored: Any, depth: int = 0) -> Space:
         case {"kind": "Group", "parts": [*parts], "keys": keys}:
             if keys is None or _are_distinct(keys, len(parts)):
                 return Group(tuple(restore_space(part, depth + 1) for part in parts), tuples(keys))
-        case {"kind": "Range" | "Columns" as kind}:
+        case {"kind": "Range" as kind} | {"kind": "Columns" as kind, "keys": [_, *_]}:
             base, own = ("Finite", Range) if kind == "Range" else ("Group", Columns)
             plain = restore_space(stored | {"kind": base}, depth)
             return own(*(getattr(plain, part.name) for part in fields(own)))
