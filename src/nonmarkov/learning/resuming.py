@@ -24,6 +24,9 @@ from nonmarkov.saving.snapshots import Recorder, Snapshot
 SHORTEST_PERIOD = 1.0
 WORK_A_SAVE = 100
 """Learning goes on for this many times as long as the last save took."""
+_SECONDS_AN_OBJECT = 1e-5
+"""A guess at what a save takes, before there has been one."""
+_BRIEF_SAVE = 0.1
 _CHECKED_STEPS = 128
 _RECORD = "runs"
 
@@ -60,15 +63,17 @@ class _Resumable:
         self._opening = fingerprint((team.users_code, " ".join(kinds)), with_random=False)
 
     def run(self) -> None:
-        team, period = self._team, SHORTEST_PERIOD
+        team, idle = self._team, 0.0
+        cost = _SECONDS_AN_OBJECT * len(self._recorder.known) if self._recorder else 0.0
         if (record := self._checkpoint.read(_RECORD)) is not None:
             self._resume(record)
         elif team.is_done:
             self._save()
         while not team.is_done:
-            due = time.monotonic() + period
+            due = time.monotonic() + max(SHORTEST_PERIOD, WORK_A_SAVE * (cost + idle))
             idle = team.advance(lambda due=due: time.monotonic() >= due)  # type: ignore[misc]
-            period = max(SHORTEST_PERIOD, WORK_A_SAVE * (idle + self._save()))
+            if cost < _BRIEF_SAVE or time.monotonic() >= due:
+                cost = self._save()
 
     def _mark(self) -> list[Any]:
         """The run that is under way, its steps, and numbers that depend on all of them."""

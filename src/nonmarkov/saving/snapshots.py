@@ -63,13 +63,15 @@ class Recorder:
 
     def capture(self, value: Any) -> Snapshot:
         writer = _Writer(self.known, self._fixed)
+        # An object's contents leave out its class, whose variables and globals may have changed.
+        classes = tuple(each for each in self.known[self._fixed :] if isinstance(each, type))
         try:
-            return Snapshot(writer.node(value), writer.chunks)
+            return Snapshot(writer.node((value, classes)), writer.chunks)
         except RecursionError:
             raise Opaque("objects that nest too deeply") from None
 
     def restore(self, snapshot: Snapshot) -> Any:
-        return _Reader(self.known, snapshot.chunks).value(snapshot.tree)
+        return _Reader(self.known, snapshot.chunks).value(snapshot.tree)[0]
 
 
 def _bytes_of(owner: Any) -> Any:
