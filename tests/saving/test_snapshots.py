@@ -1,3 +1,4 @@
+import ctypes
 import enum
 import json
 import os
@@ -63,7 +64,10 @@ def test_a_restored_object_holds_and_shares_what_the_first_did(monkeypatch):
     assert second.board.flags.f_contiguous
 
 
-@pytest.mark.parametrize("hidden", [iter([1]), np.array([None]), lambda: 0, Hand([])])
+@pytest.mark.parametrize(
+    "hidden",
+    [iter([1]), np.frombuffer((ctypes.c_double * 2)()), np.array([None]), lambda: 0, Hand([])],
+)
 def test_what_cannot_be_made_again_is_not_stored(hidden):
     with pytest.raises(Opaque):
         Recorder().capture([hidden])

@@ -30,6 +30,7 @@ COLLECTIONS = (list, set, deque, dict, OrderedDict, Counter, defaultdict)
 GENERATORS = (np.random.BitGenerator, np.random.RandomState, random.Random)
 
 _WITHOUT_STATE = {"typing", "logging", "re", "pathlib", "_thread", "threading", "tqdm", "rich"}
+_C_DATA = ctypes.Array.__mro__[-2]
 _WRAPPED = ("py_func", "__wrapped__", "__func__", "fget", "__self__")
 
 
@@ -58,13 +59,18 @@ def is_plain(cls: Any) -> bool:
 
 
 def owner_of(array: Any) -> Any:
-    """The array whose memory this one views, or the ctypes pointer, if it is a handle."""
+    """The array whose memory this one views, or the ctypes object, which may hold addresses."""
     owner = behind = array
     while behind is not None:
-        if isinstance(behind, np.ndarray | ctypes.py_object | ctypes.c_size_t):
+        if isinstance(behind, (np.ndarray, _C_DATA)):
             owner = behind
         behind = behind.obj if isinstance(behind, memoryview) else getattr(behind, "base", None)
     return owner
+
+
+def pin_of(owner: Any) -> Any:
+    """The struct and the compiled routine behind a handle that `pinned` made, or None."""
+    return getattr(owner, "kept", None) if isinstance(owner, ctypes.Array) else None
 
 
 def contents(thing: Any) -> list[Any]:
@@ -90,6 +96,8 @@ def contents(thing: Any) -> list[Any]:
         return [thing.func, thing.args, thing.keywords]
     if isinstance(thing, ctypes.py_object):
         return [thing.value]
+    if (pin := pin_of(thing)) is not None:
+        return [pin[0]]
     if isinstance(thing, memoryview):
         return [thing.obj]
     if _is_wrapper(thing):

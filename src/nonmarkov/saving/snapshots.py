@@ -23,6 +23,7 @@ from nonmarkov.saving.objects import (
     contents,
     is_plain,
     owner_of,
+    pin_of,
     refill,
 )
 
@@ -107,6 +108,9 @@ class _Writer:
             if not thing.__module__.startswith(_OWN_CLASSES) or "." in thing.__qualname__:
                 raise Opaque(f"a new object of the class {thing.__qualname__}")
             return ["class", thing.__module__, thing.__qualname__]
+        if number is None and isinstance(thing, np.ndarray) and (pin := pin_of(owner_of(thing))):
+            named = pin[1].fndesc  # Its name ends in the digest that `kernel` adds.
+            return ["pinned", named.modname, named.qualname.rpartition("_")[0], self.node(pin[0])]
         held, recipe = contents(thing), None
         if number is None:
             recipe, number = self._recipe(thing), len(self._things)
@@ -181,8 +185,12 @@ class _Reader:
                 base = tuple if issubclass(cls, tuple) else frozenset
                 return base.__new__(cls, self._values(items))
             case ["class", str(module), name] if module.startswith(_OWN_CLASSES):
-                if "__" not in module and isinstance(cls := _named(module, name), type):
+                if isinstance(cls := _named(module, name), type):
                     return cls
+            case ["pinned", str(module), name, held] if module.startswith(_OWN_CLASSES):
+                from nonmarkov.pinning import pinned
+
+                return pinned(_named(module, name), self.value(held))
             case ["member", kind, name]:
                 return self.value(kind)[name]
             case ["scalar", dtype, digits]:
@@ -201,8 +209,10 @@ class _Reader:
 
 
 def _named(module: str, name: str) -> Any:
-    cls = getattr(importlib.import_module(module), name)
-    return cls if cls.__module__ == module else None
+    if "__" in module:  # Importing `__main__` would run it.
+        return None
+    found = getattr(importlib.import_module(module), name)
+    return found if found.__module__ == module else None
 
 
 def _dtype(described: Any, is_aligned: bool) -> Any:
