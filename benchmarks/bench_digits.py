@@ -1,5 +1,6 @@
 """Learning in digits: switches, the built-in problems against flat tables, and a step's cost."""
 
+import functools
 import itertools
 import multiprocessing
 import resource
@@ -85,12 +86,19 @@ def _switches(count, is_chain, states, noise, steps):
     return name, states, noise, f"{steps:,}", share, seconds, megabytes
 
 
+@functools.cache
+def _discounted(process, gamma):
+    """Kept, since each new simulator compiles its step again."""
+    return nm.load(process, gamma=gamma)
+
+
 def _mean_share(process, gap, episodes, steps, settings):
     """Over the seeds, with the seconds that one run took. A hopeless start is not followed up."""
-    shares, seconds = [], 0.0
+    shares, seconds, settings = [], 0.0, dict(settings)
+    taught = _discounted(process, settings.pop("gamma")) if "gamma" in settings else process
     while len(shares) < SEEDS and (not shares or np.mean(shares) > GOAL - 0.05):
         began = time.process_time()
-        agent = nm.learn(process, steps=steps, seed=len(shares), **settings).agent
+        agent = nm.learn(taught, steps=steps, seed=len(shares), **settings).agent
         seconds += time.process_time() - began
         earned = evaluate_agent(process, agent, episodes, steps=10**9)
         require(gap.share(3 * earned.interval[0] - 2 * earned.value) < 1, "above the optimum")
