@@ -43,6 +43,14 @@ def test_it_names_the_feature_a_witness_and_the_gain(length):
     assert verdict.gain_interval[0] > 3
 
 
+def test_an_effect_that_many_thin_states_share_is_found():
+    rng = np.random.default_rng(0)
+    seen, done = rng.integers(0, 600, 6000), rng.integers(0, 3, 6000)
+    paid = (done == np.roll(done, 1)) + rng.normal(size=6000)
+    verdict = nm.check(Log.from_arrays(seen, done, paid, np.arange(6000) % 30 == 29, gamma=0.5))
+    assert (verdict.status, verdict.feature) == ("not_uniform", "action")
+
+
 def test_the_right_state_is_undecided():
     verdict = nm.check(echo_log(), "lag(obs, 2), min(clock, 1)")
     assert verdict.status == "undecided"

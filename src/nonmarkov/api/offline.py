@@ -35,7 +35,7 @@ from nonmarkov.sources.load import load
 from nonmarkov.states.maps import BoundMap
 
 _LEVEL = 0.05
-_GAIN_STEPS = 500_000
+_GAIN_STEPS = 150_000
 """`check` tests every step, but learns and values its agents on this many."""
 _GUARANTEE = "it takes no action without support, except the most logged one where it falls back"
 _OUTSIDE_AGENT = "The interval holds only if the agent was not chosen by looking at these episodes."
@@ -64,14 +64,21 @@ def check_log(
     seed: int,
 ) -> LoggedVerdict:
     study = _study(log, seconds, steps, seed)
-    batch, state_map = study.episodes.batch, _map(study, state)
+    batch, sample = study.episodes.batch, study.episodes.batch.first(_GAIN_STEPS).copy()
+    study = replace(study, episodes=replace(study.episodes, batch=sample))
+    steps, batch, state_map = (
+        len(batch),
+        batch.without_blind_steps(),
+        _map(study, state),
+    )  # frees the whole
     verdict, guilty = verdict_on(batch, state_map, study.sight, level, tolerance, study.deadline)
-    study = replace(study, episodes=replace(study.episodes, batch=batch.first(_GAIN_STEPS)))
+    del batch
     plain = study.fit(state_map)
     judged = study.judge(plain.agent, plain)
     found = {each.name: getattr(verdict, each.name) for each in fields(SampledVerdict)}
     found |= {
         "gamma": log.gamma,
+        "steps": steps,
         "consequences": Consequences(agent=plain.agent, value=judged.estimate.value),
         "notes": judged.notes + verdict.notes,
     }

@@ -107,7 +107,7 @@ class Batch:
         return cast("Bools", self.rows.status[self.before + 1] == UNSEEN)
 
     def __len__(self) -> int:
-        return len(self.before)
+        return len(self.rows.actions) - len(self.starts)
 
     def only(self, episodes: Bools) -> "Batch":
         return Batch(self.interface, self.rows.take(np.repeat(episodes, self.lengths + 1)))
@@ -124,12 +124,16 @@ class Batch:
         """About this many steps from the beginning."""
         return self if len(self) <= steps else self.part(self.split(steps)[0])
 
+    def place(self, step: int) -> tuple[int, int]:
+        """The row that the step was taken from, and its age."""
+        episode = int(np.searchsorted(np.cumsum(self.lengths), step, "right"))
+        return step + episode, step + episode - int(self.starts[episode])
+
     def split(self, steps: int) -> tuple[slice, slice]:
         """The rows up to about this step, and the rest. Only a very long episode is divided."""
         if steps >= len(self):
             return slice(None), slice(0)
-        row = int(self.before[steps])
-        age = int(self.ages[steps])
+        row, age = self.place(steps)
         if age <= steps / 4:
             return slice(row - age), slice(row - age, None)
         return slice(row + 1), slice(row, None)
@@ -140,6 +144,10 @@ class Batch:
         if len(taken.actions) and taken.actions[0] != OPENING:
             taken = taken._replace(actions=np.append(OPENING, taken.actions[1:]))
         return Batch(self.interface, taken)
+
+    def copy(self) -> "Batch":
+        """One that keeps no larger batch alive."""
+        return Batch(self.interface, Rows(*(column.copy() for column in self.rows)))
 
     def without_blind_steps(self) -> "Batch":
         if not (is_unseen := self.rows.status == UNSEEN).any():

@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from nonmarkov.checking.result import Consequences
 from nonmarkov.errors import Interrupted
-from nonmarkov.experience.batch import Batch
+from nonmarkov.experience.batch import OPENING, Batch
 from nonmarkov.experience.candidates import grid
 from nonmarkov.experience.joining import with_features
 from nonmarkov.experience.lab import CURIOUS, PERSISTENT, RANDOM, Lab
@@ -40,12 +40,12 @@ def verdict_on(
 ) -> tuple[SampledVerdict, list[Features]]:
     """The verdict, with no gain yet, and the features that the test convicted."""
     if tolerance is None:
-        tolerance = _TOLERANCE * (float(np.abs(batch.rewards).max(initial=0)) or 1.0)
+        tolerance = _TOLERANCE * (float(np.abs(batch.rows.rewards).max(initial=0)) or 1.0)
     found = examine(batch.without_blind_steps(), state_map, gamma, level, tolerance, deadline)
     guilty = [suspect for suspect in found.suspects if suspect.p_value < level]
     notes = []
-    if not np.ptp(batch.rewards):
-        notes.append("Every step paid the same, so rewards that exploring missed are untested.")
+    if len(batch) and not np.ptp(batch.rows.rewards[batch.rows.actions != OPENING]):
+        notes.append("Every step paid the same, so rewards that were never met are untested.")
     verdict = SampledVerdict(
         "not_uniform" if guilty else "undecided",
         (0.0, math.inf),

@@ -10,12 +10,13 @@ trying several features.
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.experience.batch import Batch
+from nonmarkov.experience.batch import OPENING, Batch
 from nonmarkov.experience.fitting import LARGEST_GAMMA, Replay
 from nonmarkov.experience.scoring import centred, refine
 from nonmarkov.experience.selecting import Features, Selector, spec_of
@@ -25,6 +26,7 @@ from nonmarkov.states.maps import BoundMap
 POWER = 0.8
 _SUSPECTS = 3
 _PRIOR_STEPS = 5
+_STEPS_A_CELL = 100
 _LARGEST_SAMPLE = 100_000
 _MOST_ITERATIONS = 5_000
 
@@ -71,20 +73,33 @@ def examine(
     targets = second.targets(q, gamma)
     if not split:
         return Examination([], math.inf, batch, second, targets)
-    errors, early_q = centred(targets, second.pairs), first.q(gamma)
-    early = centred(first.targets(early_q, gamma), first.pairs)
+    early_q = first.q(gamma)
+    early, early_pairs = centred(first.targets(early_q, gamma), first.pairs), first.pairs
     chosen = _choose(first, early_q, gamma, deadline)
+    del first  # A long log leaves no room to keep what is done with.
+    errors, is_left = centred(targets, second.pairs), np.roll(batch.rows.actions != OPENING, -1)
     suspects = []
     for features in chosen:
-        values = batch.states(spec_of(features).bind(batch.interface))[1][batch.before]
-        cells = refine(whole.pairs, values)
-        known, size = cells[:split], int(cells.max()) + 1
-        expected = np.bincount(known, early, size) / (np.bincount(known, None, size) + _PRIOR_STEPS)
-        guesses = expected[cells[split:]]
+        values = batch.states(spec_of(features).bind(batch.interface))[1][is_left]
+        pairs = np.append(early_pairs, second.pairs)
+        # A thin cell's guess leans on what the features tell in all states together.
+        pooled = _guesses(refine(pairs % whole.shape[1], values), early)
+        cells = refine(pairs, values).astype(np.int32)
+        del values, pairs
+        guesses = pooled[split:] + _guesses(cells, early - pooled[:split])[split:]
+        # States past the limit share a number, and need not be alike.
+        guesses *= second.left < whole.state_map.size
         chance = _chance(second, q, gamma, errors, centred(guesses, second.pairs), tolerance)
         suspects.append(Suspect(features, min(chance * len(chosen), 1.0), cells[split:], guesses))
     detectable = _detectable(second, errors, level, tolerance)
     return Examination(suspects, detectable, batch, second, targets)
+
+
+def _guesses(cells: Ints, early: Floats) -> Floats:
+    """For each step: the mean of the first half's errors in its cell, shrunk toward 0."""
+    known, size = cells[: len(early)], int(cells.max()) + 1
+    means = np.bincount(known, early, size) / (np.bincount(known, None, size) + _PRIOR_STEPS)
+    return cast("Floats", means[cells])
 
 
 def _part(whole: Replay, rows: slice) -> Replay:
@@ -96,6 +111,12 @@ def _choose(first: Replay, q: Floats, gamma: float, deadline: Deadline) -> list[
     selector, targets = Selector(sample.batch, deadline), sample.targets(q, gamma)
     cells = refine(np.zeros_like(sample.pairs), sample.pairs)
     clear = [selector.addition(cells, each) for each in (sample.batch.rewards, targets)]
+    if not any(clear) and cells.max() > len(cells) / _STEPS_A_CELL:
+        actions = sample.batch.actions
+        clear = [
+            selector.addition(actions, centred(each, cells))
+            for each in (sample.batch.rewards, targets)
+        ]
     chosen = [addition.features for addition in clear if addition]
     scores = selector.scores(cells, centred(targets, cells))
     for at in np.lexsort((-scores.explained, scores.chances))[:_SUSPECTS]:

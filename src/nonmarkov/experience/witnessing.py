@@ -50,7 +50,7 @@ def witness_for(found: Examination, suspect: Suspect) -> Witness | None:
 def _timeline(batch: Batch, step: int) -> Timeline:
     """What came before the step: all of it, unless that is very long."""
     seen, done = batch.interface.observations, batch.interface.actions
-    row, age = int(batch.before[step]), int(batch.ages[step])
+    row, age = batch.place(step)
     rows = batch.rows.take(slice(row - min(age, _LONGEST_TIMELINE), row + 1))
     observations: list[Any] = []
     names = []

@@ -9,7 +9,7 @@ from nonmarkov.arrays import Floats, Ints
 from nonmarkov.compiling import kernel_with
 
 _MOST_CELLS = 2_000_000
-_NEGLIGIBLE = 1e-9
+_NEGLIGIBLE = 1e-7
 
 
 class Chain(NamedTuple):

@@ -1,13 +1,14 @@
 """The features of the history that valuing an agent must allow for, whatever its own state is."""
 
 import ast
+import math
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from nonmarkov.experience.batch import Batch
-from nonmarkov.experience.candidates import grid
+from nonmarkov.experience.candidates import finite_sources, grid
 from nonmarkov.experience.fitting import Replay
 from nonmarkov.experience.proposing import joined
 from nonmarkov.experience.selecting import Features, Selector, spec_of
@@ -39,7 +40,10 @@ def in_the_present(features: Features) -> Features:
 
 def observed(batch: Batch) -> Features:
     """The last observation, in bins as fine as the data can fill."""
-    cells = len(batch) // (_STEPS_A_PAIR * batch.interface.actions.size)
+    listed = math.prod(
+        len(each.values) for each in finite_sources(batch.interface.observations, "obs")
+    )
+    cells = len(batch) // (_STEPS_A_PAIR * batch.interface.actions.size * listed)
     return grid(batch, cells=min(max(cells, 2), _MOST_CELLS))
 
 

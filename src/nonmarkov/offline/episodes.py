@@ -68,6 +68,7 @@ def batch_of(log: Log, order: Ints | None = None) -> Batch:
     steps[lasts] -= 1
     actions = np.ravel_multi_index(tuple(log.taken.T), log.actions.sizes)[done]
     rewards, seen = log.rewards[done].astype(np.float64, copy=False), log.seen[steps]
+    del done
     actions[starts], rewards[starts] = OPENING, 0.0
     if log.last_seen is not None:
         seen[lasts] = log.last_seen[order]

@@ -40,7 +40,7 @@ class Estimate:
     def interval(self, seed: int) -> tuple[float, float]:
         """At 95%. Each end is the farther of Student's and the studentized bootstrap's."""
         low, high = _pivots(self.influence, self.variance, np.random.default_rng(seed))
-        rounding = 1e-7 * abs(self.value)
+        rounding = 1e-6 * abs(self.value)
         return (
             self.value - high * self.error - self.below - rounding,
             self.value - low * self.error + self.above + rounding,
