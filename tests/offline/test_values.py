@@ -82,6 +82,17 @@ def test_a_confounding_memory_does_not_fool_it():
     assert learned.behaviour_value == pytest.approx(1 - slips.mean())
 
 
+def test_a_final_outcome_that_every_step_adds_to():
+    rng = np.random.default_rng(0)
+    seen, done = rng.integers(0, 2, (2, 600, 25))
+    paid = np.zeros((600, 25))
+    paid[:, -1] = (seen == done).mean(axis=1)
+    log = Log.from_arrays(seen.ravel(), done.ravel(), paid.ravel(), paid.ravel() > 0, gamma=1)
+    result = nm.evaluate(log, agent_for(log, [0, 1]))
+    assert result.interval[0] < 1 < result.interval[1] < 1.3
+    assert result.comparison == "better"
+
+
 def test_values_count_to_the_cut_and_tables_look_past_it():
     steps = np.arange(4500)
     log = Log.from_arrays(0 * steps, steps % 7 % 2, 1 + 0 * steps, truncated=steps % 90 == 89)

@@ -147,7 +147,7 @@ class Batch:
 
     def copy(self) -> "Batch":
         """One that keeps no larger batch alive."""
-        return Batch(self.interface, Rows(*(column.copy() for column in self.rows)))
+        return Batch(self.interface, self.rows.take(np.arange(len(self.rows.actions))))
 
     def without_blind_steps(self) -> "Batch":
         if not (is_unseen := self.rows.status == UNSEEN).any():
@@ -162,9 +162,7 @@ class Batch:
 
     def returns_to_go(self, gamma: float) -> Floats:
         """From each step, to the last of its episode."""
-        totals = self.rewards.copy()
-        _accumulate(totals, self.ages, gamma)
-        return totals
+        return to_go(self.rewards, self.ages, gamma)
 
     def states(self, state_map: BoundMap) -> tuple[BoundMap, Ints]:
         """The map, knowing the states that it met, and the state in each row."""
@@ -191,6 +189,13 @@ class Batch:
             tracker = Spec(", ".join([*features[part], "0"])).bind(self.interface).tracker()
             _encode(cast("FeatureTracker", tracker), self.rows, codes[part])
         return codes
+
+
+def to_go(amounts: Floats, ages: Ints, gamma: float) -> Floats:
+    """For each step: the discounted sum from it to the last of its episode."""
+    totals = amounts.copy()
+    _accumulate(totals, ages, float(gamma))
+    return totals
 
 
 @kernel_with(_nrt=False)

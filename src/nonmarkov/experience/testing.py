@@ -10,7 +10,6 @@ trying several features.
 
 import math
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -99,7 +98,7 @@ def _guesses(cells: Ints, early: Floats) -> Floats:
     """For each step: the mean of the first half's errors in its cell, shrunk toward 0."""
     known, size = cells[: len(early)], int(cells.max()) + 1
     means = np.bincount(known, early, size) / (np.bincount(known, None, size) + _PRIOR_STEPS)
-    return cast("Floats", means[cells])
+    return means[cells]
 
 
 def _part(whole: Replay, rows: slice) -> Replay:

@@ -23,6 +23,11 @@ class Estimate:
     above: float = 0.0
     """How far what was never seen could move the value, down and up."""
 
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return self - Estimate(
+            -other.value, -other.influence, other.variance, other.above, other.below
+        )
+
     def __sub__(self, other: "Estimate") -> "Estimate":
         return Estimate(
             self.value - other.value,

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from nonmarkov.arrays import Bools, Floats, Ints
+from nonmarkov.experience.batch import to_go
 from nonmarkov.experience.scoring import centred
 from nonmarkov.offline.chain import Chain, Flow, flow
 from nonmarkov.offline.endings import always_last
@@ -21,6 +22,8 @@ _PRIOR_STEPS = 2.0
 _FEWEST_STEPS = 20
 _THIN_LOOP = 10
 _ALONE = 0.75
+_SURE = 2.0
+"""Standard errors."""
 _FEWEST_EFFECTIVE = 100
 """Weights that leave fewer steps than this, in effect, hide their own noise."""
 
@@ -52,7 +55,7 @@ class Evidence:
     def __init__(
         self, trial: Trial, fine: Ints, coarse: Ints, follows: Bools, is_untried: Bools
     ) -> None:
-        self._trial, self._coarse, self._follows = trial, coarse, follows
+        self._trial, self._fine, self._coarse, self._follows = trial, fine, coarse, follows
         self._is_untried, self._rewards = is_untried, trial.batch.rewards[trial.steps]
         is_last, is_cut = trial.is_last, trial.is_cut
         if always_last(fine, is_last).sum() > 0.9 * is_last.sum():
@@ -84,16 +87,35 @@ class Evidence:
         self._start = np.bincount(self._homes, trial.start, self._size).astype(np.float64)
 
     def levels(self, deepest: int) -> list[Valuation]:
-        """Each looks one step further back than the one before, while enough steps count."""
-        weights, levels = self._shares(np.ones(len(self._steps))), list[Valuation]()
+        """Each looks one step further back than the one before, while enough steps count.
+
+        If actions are seen to have lasting effects, a last one looks all the way back.
+        """
+        weights, levels, lasting = self._shares(np.ones(len(self._steps))), [], []
         for depth in range(deepest + 1):
-            estimate, found = self._estimate(weights)
+            estimate, found, pulls = self._estimate(weights)
             carried = weights * found.occupancy[self._nodes]
             if depth > 1 and carried.sum() ** 2 < _FEWEST_EFFECTIVE * (carried @ carried):
                 break
             levels.append(self._with_ignorance(estimate, found))
             weights = self._reweighed(weights, carried)
-        return levels
+            if (
+                not depth
+                and abs((effect := self._lasting_effect(pulls)).value) > _SURE * effect.error
+            ):
+                lasting = [replace(levels[0], estimate=levels[0].estimate + effect)]
+        return levels + lasting
+
+    def _lasting_effect(self, pulls: Floats) -> Estimate:
+        """What following the agent does to later steps, by ways that no node keeps track of.
+
+        It is importance sampling to first order, whose noise grows only as the root of the horizon.
+        """
+        trial, follows, fine = self._trial, self._follows, self._fine
+        rates = (np.bincount(fine, follows) / np.bincount(fine).clip(1))[fine]
+        surprise = (follows - rates) / rates.clip(1e-9)
+        terms = surprise * (to_go(pulls, trial.ages, trial.gamma) - pulls)
+        return Estimate(float(terms.sum()), trial.by_unit(terms - terms.mean()))
 
     def _escapes(self) -> Floats:
         """For each node: its chance of a jump to a typical step. It is 0 outside thin loops.
@@ -136,7 +158,8 @@ class Evidence:
         shares: Floats = amounts / self._total(amounts).clip(1e-300)[self._nodes]
         return shares
 
-    def _estimate(self, weights: Floats) -> tuple[Estimate, Flow]:
+    def _estimate(self, weights: Floats) -> tuple[Estimate, Flow, Floats]:
+        """Also how far each step's outcome pulls the value."""
         trial, nodes = self._trial, self._nodes
         paid, onward = self._rewards[self._steps], self._shares(weights * self._is_known)
         rewards = self._total(weights * paid)
@@ -156,10 +179,10 @@ class Evidence:
 
         openings = found.values[self._homes] - value
         starts = max(int(np.count_nonzero(trial.start)), 2)
-        by_step = trial.start * openings * math.sqrt(starts / (starts - 1))
-        by_step += np.bincount(self._steps, pulls, len(trial))
+        pulls = np.bincount(self._steps, pulls, len(trial)).astype(np.float64)
+        by_step = pulls + trial.start * openings * math.sqrt(starts / (starts - 1))
         influence = trial.by_unit(by_step) + self._schedule.influence(found.gains)
-        return Estimate(value, influence, variance), found
+        return Estimate(value, influence, variance), found, pulls
 
     def _reweighed(self, weights: Floats, flows: Floats) -> Floats:
         """By the flow that arrives at each step, from the start or from the step before."""

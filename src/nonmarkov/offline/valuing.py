@@ -5,6 +5,7 @@ finer than the agent's states, by the `Context`. That is right if the nodes are 
 agent's values are uniform within them. If neither holds, the histories in a node are mixed in the
 log's proportions, and not the agent's. So the steps are weighed again by how much of the agent's
 flow reaches them, looking one step further back each time, which tends to importance sampling.
+Effects that last longer than that can reach are added to first order, if they are seen.
 The estimate is the deepest that costs little precision, or a deeper one that clearly disagrees.
 Where the history is seen to matter, the interval spans those of all depths that the data can bear.
 
