@@ -150,6 +150,7 @@ CASES = {
     "wrapped environment": (lambda: "CartPole-v1", {"state": "bins(obs[2], 6)"}),
     "exact digits": (masked_model, {"mode": "exact", "base": 2, "runs": 2, "average": True}),
     "exact digits, masked in python": (Masked, {"mode": "exact"}),
+    "shared, falling back": (lambda: "random-mdp:states=3,actions=512", {"runs": 2, "steps": 9000}),
     "shared": (lambda: "pricing", {"mode": "shared", "steps": 4000}),
 }
 

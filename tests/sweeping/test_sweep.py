@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -233,3 +234,24 @@ def test_an_id_whose_environment_changed_is_run_again(tmp_path, cells_run, monke
         monkeypatch.setattr(Counting, "used", used)
         nm.sweep(spec.id, steps=5, out=tmp_path)
         assert len(cells_run) == total
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_ends_the_command_and_its_workers(tmp_path):
+    command = [sys.executable, "-m", "nonmarkov", "sweep", "tiger", "--set", "steps=10,1e12"]
+    with subprocess.Popen(
+        [*command, "--set", "steps=2e12,3e12,4e12,5e12", "--workers", "1", "--out", tmp_path],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as child:
+        try:
+            while not list(tmp_path.glob("cells/*.parquet")):
+                assert child.poll() is None
+                time.sleep(0.02)
+            child.send_signal(signal.SIGINT)
+            errors = child.communicate(timeout=120)[1]  # The worker holds these pipes open too.
+        finally:
+            child.kill()
+    assert (child.returncode, "Traceback" in errors) == (130, False)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from nonmarkov.errors import InputError
@@ -99,7 +99,10 @@ def _gathered(
                 sent[cell.source.key] = send(cell.source)
             submit(cell, job, sent[cell.source.key])
         while pending:
-            cell, job = pending.pop(future := finished.get())
+            try:  # Once Polars is loaded, Ctrl-C no longer breaks an endless wait.
+                cell, job = pending.pop(future := finished.get(timeout=0.1))
+            except Empty:
+                continue
             try:
                 outcome = future.result()
             except Exception as error:  # The worker was lost, or the job could not be sent.
@@ -112,7 +115,8 @@ def _gathered(
             else:
                 yield cell, outcome
     finally:
-        for future in pending:
+        # Our own pool ends by losing its workers, and Python 3.11 then trips on cancelled jobs.
+        for future in pending if broken is None else ():
             future.cancel()
 
 
