@@ -68,7 +68,7 @@ class Fitting:
         self._lasting = Chance(choice.counts, 1 + width, rng)
         self._stake, self._range = 0.0, (0.0, 0.0)
         self.terms = self._joined()
-        self.met = 0
+        self._numbered = self.met = 0
         """How many states the experience holds."""
 
     @property
@@ -85,6 +85,7 @@ class Fitting:
         steps = experience.steps
         rows = Rows(experience.ranks, steps["state"].copy(), contexts_of(fields))
         self.met = int(np.count_nonzero(np.bincount(rows.states)))
+        self._numbered = int(rows.states.max()) + 1
         targets = steps["reward"].copy()
         residuals = self._reward.fit(rows, targets)
         if self._gamma and steps["goes_on"].any():
@@ -95,6 +96,7 @@ class Fitting:
 
     def rivals(self, fields: Floats) -> Ints:
         """[draw, state, field]: the best actions under weights that the data leaves plausible."""
+        fields = fields[: self._numbered]  # an open map has yet to fill the later rows
         count = min(_MOST_RIVAL_SEARCHES // max(len(fields), 1), _MOST_RIVALS)
         rivals = np.zeros((count, len(fields), len(self._choice.ranks)), dtype=np.int64)
         if self.met and count:
