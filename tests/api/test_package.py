@@ -9,7 +9,7 @@ import nonmarkov as nm
 
 PACKAGE = Path(nm.__file__).parent
 LAYERS = [
-    *("processes", "states", "actions", "agents", "planning", "learning", "checking"),
+    *("saving", "processes", "states", "actions", "agents", "planning", "learning", "checking"),
     *("discovery", "experience", "offline", "problems", "sources", "wrappers"),
     *("api", "report", "sweeping", "cli"),
 ]

@@ -20,8 +20,8 @@ def blocks(page):
 
 
 def run_in_shell(commands):
-    """What needs the checkout cannot run inside the tests, so the CI script has to run it."""
-    pipeline = (ROOT / ".ci/run").read_text(encoding="utf-8")
+    """What needs the checkout cannot run inside the tests, so the CI scripts have to run it."""
+    pipeline = "".join(file.read_text(encoding="utf-8") for file in ROOT.glob(".ci/*"))
     for command in commands:
         if command.startswith(NEEDS_THE_CHECKOUT):
             assert command.split("#")[0].strip() in pipeline
