@@ -7,10 +7,12 @@ validation:
   omitted_files: warn
   anchors: warn
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
-markdown_extensions: [tables, pymdownx.highlight, pymdownx.superfences]
+  name: readthedocs
+  highlightjs: false
+markdown_extensions:
+  - tables
+  - pymdownx.highlight: {noclasses: true}
+  - pymdownx.superfences
 plugins:
   - search
   - mkdocstrings:
