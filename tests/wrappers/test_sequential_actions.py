@@ -251,3 +251,23 @@ def test_bad_input_is_named():
 def test_importing_it_does_not_import_numba():
     program = "import sys, nonmarkov as nm; nm.wrappers, nm.codes; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Discrete(5, start=-2),
+        spaces.MultiDiscrete([[3, 1], [2, 4]], start=[[-1, 5], [0, 2]]),
+    ],
+)
+def test_one_hot_observations_are_laid_out_as_gymnasium_does(space):
+    env = gymnasium.Env()
+    env.observation_space, env.action_space = space, spaces.Discrete(2)
+    wrapped = nm.wrappers.SequentialActions(env, gamma=0.9)
+    space.seed(0)
+    for seen in [space.sample() for _ in range(20)]:
+        env.reset = lambda seen=seen, **settings: (seen, {})
+        assert wrapped.reset()[0].tolist() == [*spaces.flatten(space, seen), 1]
+    env.reset = lambda **settings: (space.sample() + 9, {})
+    with pytest.raises(nm.InputError, match="is not in"):
+        wrapped.reset()

@@ -4,6 +4,7 @@ The digits are one-hot: first the position of the next digit, then each digit al
 """
 
 import copy
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -38,7 +39,7 @@ class Flat:
         high = np.append(own.high, np.ones(width, dtype=np.float32))
         self.space: spaces.Space[Any] = spaces.Box(low, high)
         self._real, self._first = real, own.shape[0]
-        self._lowest = int(real.start) if isinstance(real, spaces.Discrete) else None
+        self._one_hots = _one_hots(real)
         self._start(code, len(low))
 
     def _start(self, code: Code, size: int) -> None:
@@ -49,13 +50,19 @@ class Flat:
     def arrive(self, observation: Any) -> Any:
         """After a real step."""
         self._vector.fill(0)
-        if self._lowest is None:
-            self._vector[: self._first] = _flattened(self._real, observation)
-        elif 0 <= (index := int(observation) - self._lowest) < self._first:
-            self._cells[index] = 1.0
-        else:
-            raise InputError(f"the observation {observation!r} is not in {self._real}")
-        self._cells[self._first] = 1.0
+        cells, one_hots = self._cells, self._one_hots
+        try:
+            if not one_hots:
+                self._vector[: self._first] = _flattened(self._real, observation)
+            elif type(observation) is int and len(one_hots) == 1:
+                cells[one_hots[0][observation]] = 1.0
+            else:
+                values = np.asarray(observation).ravel().tolist()
+                for places, value in zip(one_hots, values, strict=True):
+                    cells[places[value]] = 1.0
+        except (LookupError, ValueError):
+            raise InputError(f"the observation {observation!r} is not in {self._real}") from None
+        cells[self._first] = 1.0
         return self._vector.copy()
 
     def choose(self, position: int, digit: int) -> Any:
@@ -107,6 +114,18 @@ class Keyed(Flat):
         for key, part in self._seen.items():
             shown[key] = part if type(part) is int else copy.deepcopy(part)
         return shown
+
+
+def _one_hots(space: spaces.Space[Any]) -> list[dict[int, int]]:
+    """For each field, where each of its values is marked. Gymnasium's `flatten` is far slower."""
+    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return []
+    counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
+    places = itertools.count()
+    return [
+        {value: next(places) for value in range(start, start + count)}
+        for start, count in zip(np.ravel(space.start).tolist(), counts, strict=True)
+    ]
 
 
 def _digits_width(code: Code) -> int:
