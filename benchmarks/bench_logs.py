@@ -18,7 +18,9 @@ from tests import logged_tasks as tasks
 
 LOGS = 100
 POLICIES = {"random": tasks.at_random, "habit": tasks.by_habit, "memory": tasks.by_memory}
+EXPERT = "Markov, noisy, logged by an expert"
 WORLDS = {
+    EXPERT: lambda seed: tasks.markov_world(seed, noise=8.0),
     "Markov": tasks.markov_world,
     "Uniform, not Markov": tasks.uniform_world,
     "Hidden states": tasks.hidden_world,
@@ -50,6 +52,7 @@ def coverage(logs=LOGS):
         covered = better = falsely = 0
         for seed in range(logs):
             world, policy = make(seed), list(POLICIES.values())[seed % len(POLICIES)]
+            policy = tasks.nearly_best(world) if name == EXPERT else policy
             result = nm.solve(world.log(policy, seed=seed))
             truth = world.truth(result.agent, 10_000)
             covered += result.interval[0] <= truth <= result.interval[1]

@@ -118,9 +118,12 @@ def by_memory(seen, done, paid, actions, rng):
     return rng.randrange(actions) if rng.random() < 0.4 else sum(seen[-3:]) % actions
 
 
-def nearly(agent, chance=0.2):
-    """Mostly does what an agent on the last observation does."""
-    advice = agent.policy.tolist()
+def nearly_best(world, chance=0.1):
+    """In a Markov world: an expert who sometimes slips, and is hard to beat."""
+    q = world.pays
+    for _ in range(200):
+        q = world.pays + world.gamma * world.moves @ q.max(axis=1)
+    advice = q.argmax(axis=1).tolist()
 
     def policy(seen, done, paid, actions, rng):
         return rng.randrange(actions) if rng.random() < chance else advice[seen[-1]]
