@@ -31,7 +31,9 @@ DEEPEST = 6
 _THINNING = 0.03
 """A context may leave this many more of the steps with no example of the agent's action."""
 _DUE = 4
-_AFFORDABLE, _CLEARLY, _REACH = 1.5, 3.0, 2.0
+_AFFORDABLE, _REACH = 1.5, 2.0
+_SUSPECT, _CLEARLY = 3.0, 5.0
+"""Standard errors that widen the interval, and that move the estimate. Deep tails are heavy."""
 
 
 class Valuer:
@@ -94,8 +96,8 @@ def _combined(levels: list[Valuation], is_markov: bool) -> Valuation:
     first, chosen = levels[0].estimate, levels[0]
     for level in levels[1:]:
         change = level.estimate - chosen.estimate
+        is_markov &= abs(change.value) <= _SUSPECT * change.error
         is_clear = abs(change.value) > _CLEARLY * change.error
-        is_markov &= not is_clear
         if is_clear or level.estimate.error <= _AFFORDABLE * first.error:
             chosen = level
     # Where history matters, the log's own mix of it may mislead every level that is precise.
