@@ -66,11 +66,12 @@ def test_the_files_keep_text_as_text(learned, tmp_path):
     assert not marked["state"].str.starts_with("=").any()
 
 
-def test_a_state_never_seen_gets_the_commonest_action():
+def test_a_state_never_seen_gets_the_commonest_action(tmp_path):
     steps = np.arange(600)
     log = Log.from_arrays(steps % 3, 1 + (steps % 5 > 0), 0 * steps, truncated=steps % 30 == 29)
     agent = nm.learn(log, "obs, lag(obs, 1)").agent
-    for each in (agent, pickle.loads(pickle.dumps(agent))):
+    agent.save(tmp_path / "agent.npz")
+    for each in (agent, pickle.loads(pickle.dumps(agent)), nm.Agent.load(tmp_path / "agent.npz")):
         assert each.reset(1) == each.step(1, 0.0) == 2
 
 

@@ -26,15 +26,19 @@ def _is_finite(reward: Any) -> bool:
 class Agent:
     """Takes the allowed action of highest value in its state; ties go to the first.
 
-    `q` is [state, action]. In a state that its map has never met, all actions tie.
+    `q` is [state, action]. In a state that its map has never met, the actions have the values
+    `unknown`. By default they tie.
     """
 
-    def __init__(self, state: BoundMap, q: ArrayLike) -> None:
+    def __init__(self, state: BoundMap, q: ArrayLike, unknown: ArrayLike | None = None) -> None:
         self.state = state
         self.q: Floats = np.array(q, dtype=np.float64, order="C")
         shape = (state.size, state.interface.actions.size)
         if self.q.shape != shape or np.isnan(self.q).any():
             raise InputError(f"an agent's q must be numbers, [state, action], of shape {shape}")
+        self.unknown: Floats = np.zeros(shape[1]) if unknown is None else np.array(unknown, float)
+        if self.unknown.shape != shape[1:] or np.isnan(self.unknown).any():
+            raise InputError(f"an agent's values for unknown states must be {shape[1]} numbers")
         self._advice: int | None = None
 
     @property
@@ -44,7 +48,7 @@ class Agent:
     @cached_property
     def acting_table(self) -> Floats:
         """`q` with a last row for unknown states, and finite so that masks outweigh it."""
-        table: Floats = np.nan_to_num(np.vstack([self.q, np.zeros(self.q.shape[1])]), copy=False)
+        table: Floats = np.nan_to_num(np.vstack([self.q, self.unknown]), copy=False)
         return table
 
     @cached_property
@@ -101,7 +105,7 @@ class Agent:
         return load_agent(path, state)
 
     def __reduce__(self) -> Any:
-        return type(self), (self.state, self.q), self.__getstate__()
+        return type(self), (self.state, self.q, self.unknown), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
         """The episode under way. A copy goes on from there, apart from the original."""

@@ -56,6 +56,8 @@ def save_agent(agent: Agent, path: str | os.PathLike[str]) -> None:
         arrays |= agent.arrays()
     else:
         arrays["q"] = agent.q
+        if agent.unknown.any():
+            arrays["unknown"] = agent.unknown
     text = np.frombuffer(json.dumps(header, default=_plain).encode(), dtype=np.uint8)
     with atomic_write(path) as file:
         np.savez(file, allow_pickle=False, header=text, **arrays)
@@ -115,7 +117,7 @@ def restore_agent(header: Any, arrays: Mapping[str, Any], state: Any) -> Agent:
     whole_number("the number of states", bound.size, least=0, most=_MOST_STATES)
     if (digits := header.get("digits")) is None:
         whole_number("the number of actions", interface.actions.size, most=_MOST_LISTED_ACTIONS)
-        return Agent(bound, arrays["q"])
+        return Agent(bound, arrays["q"], arrays.get("unknown"))
     if any(isinstance(field, Listed) for field in interface.actions.fields):
         raise ValueError("a log's actions in digits")
     code = Positional(interface.actions, digits["base"], digits["precision"])

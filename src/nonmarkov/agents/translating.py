@@ -117,9 +117,7 @@ def translated(agent: Agent, process: Process) -> Agent:
     # An action that the log never had is the last resort, where a mask allows no other.
     table = np.where(actions < 0, np.finfo(np.float64).min, agent.acting_table[:, actions])
     table[:, actions >= 0] = np.maximum(table[:, actions >= 0], np.finfo(np.float64).min / 2)
-    other = Agent(state, table[:-1])
-    other.acting_table = table
-    return other
+    return Agent(state, table[:-1], table[-1])
 
 
 def _is_logged(space: Space) -> bool:

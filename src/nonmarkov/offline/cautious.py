@@ -6,10 +6,8 @@ fewer than two are supported, the agent takes the action that was logged most of
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nonmarkov.agents.agent import Agent
 from nonmarkov.arrays import Bools, Floats, Ints
@@ -22,22 +20,6 @@ LEAST_SUPPORT = 10
 _CAUTION = 1.5
 """Standard errors."""
 _PRIOR_STEPS = 5
-
-
-class CautiousAgent(Agent):
-    """In a state that its map has never met, it ranks the actions by `unknown`."""
-
-    def __init__(self, state: BoundMap, q: ArrayLike, unknown: Floats) -> None:
-        super().__init__(state, q)
-        self.unknown = unknown
-
-    @cached_property
-    def acting_table(self) -> Floats:
-        table: Floats = np.nan_to_num(np.vstack([self.q, self.unknown]), copy=False)
-        return table
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self.state, self.q, self.unknown), self.__getstate__()
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +51,7 @@ def fit(batch: Batch, state_map: BoundMap, gamma: float, support: int = LEAST_SU
     trusted = np.where(allowed, q, -np.inf)
     bounds = trusted - _CAUTION * _standard_errors(replay, replay.targets(trusted, gamma))
     ranks = np.where(falls_back[:, None], habits, bounds)
-    agent = CautiousAgent(replay.state_map, ranks[:-1], overall)
+    agent = Agent(replay.state_map, ranks[:-1], overall)
     return Fit(agent, q[:-1], visits[:-1], falls_back, gamma)
 
 
