@@ -51,6 +51,11 @@ def test_minus_infinity_is_in_the_lowest_bin():
     ]
 
 
+def test_arithmetic_on_infinity_gives_no_value():
+    spec = "bins(obs % 1, [0.5]), bins(obs - obs, 2, 0, 1)"
+    assert labels(spec, Interval(0, 1), [-math.inf, 0.7]) == [(None, None), (1, 0)]
+
+
 @pytest.mark.parametrize("state", ["obs, clock % 2", len])
 def test_observations_that_floats_would_merge_are_refused(state):
     with pytest.raises(nm.InputError, match="observations must be at most"):

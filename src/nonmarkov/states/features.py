@@ -136,7 +136,8 @@ class FeatureTracker(NamedTuple):
                     memory[lane, cell] = value = memory[lane, cell] + (left if left != NONE else 0)
                 else:
                     value = follow(memory, lane, cell, size, left * settings[at, 2] + right)
-            self.values[at] = value
+            # NaN, which arithmetic on infinity can give, would be a new state each time.
+            self.values[at] = value if value == value else NONE
 
     def spare(self) -> int:
         return self.known.spare()
