@@ -109,5 +109,6 @@ def test_searching_by_playing():
 
 
 def test_learning_from_a_log():
-    log = nm.record("t-maze:2", episodes=3000)
-    assert nm.evaluate("t-maze:2", nm.solve(log).agent).value > 3
+    log = nm.record("t-maze:2", episodes=500)
+    agent = nm.learn(log, "obs, last(obs, where=clock == 1)").agent
+    assert nm.evaluate(log, agent).value == pytest.approx(4 * 0.99**3, abs=0.3)
