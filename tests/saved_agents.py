@@ -77,6 +77,17 @@ def from_log():
     return nm.learn(polars.DataFrame(columns), state).agent
 
 
+def survive(memory, switches, rng):
+    """The more switches are on, the likelier the episode is to go on."""
+    return 0, 1.0, rng.random() > 0.9 / (1 + np.exp(6 - 1.5 * switches.sum()))
+
+
+def with_endings():
+    switches = nm.Simulator.factors(*[2] * 10)
+    game = nm.Simulator(survive, observations=1, actions=switches, gamma=0.9)
+    return nm.learn(game, steps=20_000, mode="shared").agent
+
+
 KINDS = {
     "observation": learned("tiger"),
     "observation_tuple": learned("Blackjack-v1", "obs"),
@@ -100,6 +111,8 @@ KINDS = {
     "aggregated_binary": lambda: aggregated(binary=True),
     "aggregated_pomdp": lambda: nm.aggregate("tiger", 0.1).agent,
     "log": from_log,
+    "log_with_fallback": from_log,
+    "digits_shared_gated": with_endings,
     "sequentialized": lambda: nm.learn(nm.sequentialize("tiger"), steps=3000).agent,
 }
 

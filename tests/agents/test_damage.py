@@ -56,7 +56,7 @@ def npy(shape, dtype="<f8", data=bytes(16)):
 @pytest.mark.parametrize(
     ("kind", "header", "arrays", "cause"),
     [
-        ("table", {"version": 2}, {"q": np.array(["new"])}, "version 2.*upgrade"),
+        ("table", {"version": 99}, {"q": np.array(["new"])}, "version 99.*upgrade"),
         ("table", {"version": 0}, {}, "version"),
         ("table", {}, {"labels": np.array([0, 1, 0, 2])}, "shape"),
         ("table", {}, {"labels": np.array([0, 1, 0, -1])}, r"\[3\] is -1"),

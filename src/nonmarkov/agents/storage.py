@@ -28,7 +28,8 @@ from nonmarkov.states.maps import BoundMap, OpenMap
 from nonmarkov.states.specs import BoundSpec
 
 FORMAT = "nonmarkov-agent"
-VERSION = 1
+VERSION = 2
+"""Version 2 only adds optional arrays, so a file of version 1 is read the same way."""
 _MOST_STATES = _MOST_LISTED_ACTIONS = 300_000_000
 """No table that can be learned has more."""
 
