@@ -161,6 +161,8 @@ def test_a_log_gets_its_tables_and_can_be_swept(run):
     assert run(*command)[0] == 0
     assert {"states.csv", "annotated.csv", "report.html"} <= set(files_in("out"))
     assert "has finished" in run(*command)[1]
+    Path("out/result.json").unlink()  # as if killed before its last file
+    assert run(*command)[0] == 0
     sweep = ["sweep", "log.csv", "--episode", "user", "--gamma", 0, "--json"]
     first, again = (json.loads(run(*sweep)[1])["rows"] for _ in range(2))
     assert first == again

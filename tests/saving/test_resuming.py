@@ -1,7 +1,10 @@
 """A run that is stopped and resumed must equal one that never kept a checkpoint."""
 
+import os
 import random
 import sqlite3
+import weakref
+from contextlib import closing
 from dataclasses import replace
 
 import gymnasium
@@ -20,7 +23,8 @@ class Killed(BaseException):
 
 
 @pytest.fixture
-def file(tmp_path):
+def file(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     return tmp_path / "checkpoint.db"
 
 
@@ -291,3 +295,92 @@ def test_a_finished_solve_is_read_back_whole(source, steps, file, monkeypatch, t
         for agent in (first.agent, nm.Agent.load(tmp_path / "agent.npz"))
     ]
     assert values[0] == values[1]
+
+
+TOKEN = "a-secret-token"
+
+
+def test_what_an_environment_only_reads_stays_out_of_the_file(file, meter, monkeypatch):
+    monkeypatch.setenv("PASSWORD", "a-secret-word")
+
+    class Calling(Wearing):
+        def __init__(self):
+            super().__init__()
+            self.variables, self.keys = os.environ, {"a-secret-member"}
+            self.records, self.pins = np.frombuffer(b"a-secret" * 4).copy(), [987654321]
+
+        def step(self, action):
+            self.headers = {"token": f"Bearer {TOKEN}", "keys": set(self.keys)}
+            return super().step(action)
+
+    def call(checkpoint):
+        return nm.learn(Calling(), steps=20_000, checkpoint=checkpoint)
+
+    whole, resumed, share = killed_and_resumed(call, file, meter, monkeypatch)
+    assert_same(whole, resumed)
+    assert share < 0.6
+    for secret in (b"a-secret", b"a-secret".hex().encode(), b"987654321"):
+        assert secret not in file.read_bytes()
+
+
+class Touchy:
+    def __getattr__(self, name):
+        raise KeyError(name)
+
+    def __call__(self):
+        pass
+
+
+ODD = {
+    "dates": lambda: np.arange(3).astype("M8[D]"),
+    "any attribute raises": Touchy,
+    "a dead proxy": lambda: weakref.proxy(Touchy()),
+    "a long number": lambda: 10**5000,
+}
+
+
+@pytest.mark.parametrize("name", ODD)
+def test_no_object_in_an_environment_breaks_a_checkpoint(name, file):
+    def call(checkpoint):
+        (env := Wearing()).odd = ODD[name]()
+        return nm.learn(env, steps=500, checkpoint=checkpoint)
+
+    for _ in range(2):
+        assert_same(call(None), call(file))
+
+
+def test_a_full_disk_does_not_end_the_run(file):
+    with Checkpoint(file) as full:
+        full._db.execute("PRAGMA max_page_count = 1")
+        kept = nm.learn("tiger", steps=1000, checkpoint=full)
+        assert full.is_empty
+    assert_same(kept, nm.learn("tiger", steps=1000))
+
+
+def test_another_users_checkpoint_is_refused_unless_trusted(file, tmp_path, monkeypatch):
+    first = nm.learn("tiger", steps=1000, checkpoint=file)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
+    with pytest.raises(nm.InputError, match="not signed with your key"):
+        nm.learn("tiger", steps=1000, checkpoint=file)
+    monkeypatch.setenv("NONMARKOV_TRUST_CHECKPOINTS", "1")
+    assert_same(first, nm.learn("tiger", steps=1000, checkpoint=file))
+
+
+@pytest.mark.parametrize(
+    "forgery",
+    [
+        "DELETE FROM chunks WHERE name = 'runs';"
+        "INSERT INTO chunks SELECT * FROM other.chunks WHERE name = 'runs'",
+        "DELETE FROM chunks WHERE place > 0",
+        "CREATE TRIGGER again AFTER DELETE ON chunks BEGIN SELECT 1; END",
+    ],
+    ids=["another run's record", "half a record", "a trigger"],
+)
+def test_a_forged_checkpoint_is_refused(forgery, file, tmp_path):
+    nm.learn("tiger", steps=1000, checkpoint=file)
+    nm.learn("tiger", steps=2000, checkpoint=tmp_path / "other.db")
+    with closing(sqlite3.connect(file)) as database:
+        database.execute("ATTACH ? AS other", (str(tmp_path / "other.db"),))
+        database.executescript(forgery)
+    with pytest.raises(nm.InputError, match=r"not signed|damaged"):
+        nm.learn("tiger", steps=1000, checkpoint=file)

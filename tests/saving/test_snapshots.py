@@ -95,6 +95,16 @@ def test_fingerprints_tell_apart_what_differs():
     assert fingerprint(adding(1)) == fingerprint(adding(1))
 
 
+def test_a_mapped_file_counts_by_its_part_and_its_time(tmp_path):
+    np.save(file := tmp_path / "data.npy", np.arange(4))
+    first, again = (np.load(file, mmap_mode="r") for _ in range(2))
+    before = fingerprint(first)
+    assert before == fingerprint(again)
+    assert fingerprint(first[:2]) != fingerprint(first[2:])
+    os.utime(file, (1, 1))
+    assert before != fingerprint(first)
+
+
 def test_a_fingerprint_is_the_same_in_every_process():
     script = (
         "import nonmarkov as nm; from nonmarkov.saving.fingerprints import fingerprint\n"

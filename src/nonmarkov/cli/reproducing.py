@@ -23,14 +23,15 @@ def reproduce(
     from nonmarkov.report.aggregation_figures import aggregation_figures
     from nonmarkov.report.data import as_json
     from nonmarkov.report.figures import Reproduction, convergence_figure, save_figure
-    from nonmarkov.report.folder import prepare_folder, write_text
+    from nonmarkov.report.folder import held_folder, write_text
 
-    prepare_folder(out)
-    convergence = convergence_experiments(gamma, seed)
-    figures = {f"figure-{each.figure}": convergence_figure(each) for each in convergence}
-    aggregation = aggregation_experiment(gamma, seed) if gamma else None  # digits need a discount
-    figures |= aggregation_figures(aggregation) if aggregation else {}
-    files = tuple(save_figure(figure, out / f"{name}.png") for name, figure in figures.items())
-    result = Reproduction(files, convergence, aggregation)
-    write_text(out / "result.json", as_json(result) + "\n")
+    with held_folder(out, resume=False, identity={}):
+        convergence = convergence_experiments(gamma, seed)
+        figures = {f"figure-{each.figure}": convergence_figure(each) for each in convergence}
+        # Digits need a discount.
+        aggregation = aggregation_experiment(gamma, seed) if gamma else None
+        figures |= aggregation_figures(aggregation) if aggregation else {}
+        files = tuple(save_figure(figure, out / f"{name}.png") for name, figure in figures.items())
+        result = Reproduction(files, convergence, aggregation)
+        write_text(out / "result.json", as_json(result) + "\n")
     show(result, json)

@@ -23,7 +23,10 @@ from nonmarkov.saving.snapshots import Snapshot
 
 _WORK = "work"
 _CHECKPOINT_FILES = (FILE_NAME, f"{FILE_NAME}-journal")
-_FILES = ("result.json", "report.html", "agent.npz", "agent.pg", "learned.pg")
+_FILES = (
+    *("result.json", "report.html", "agent.npz", "agent.pg", "learned.pg"),
+    *("states.csv", "annotated.csv", "annotated.parquet"),
+)
 
 log = logging.getLogger("nonmarkov")
 
@@ -35,15 +38,14 @@ class Folder:
 
     @property
     def is_finished(self) -> bool:
-        record = self._checkpoint.read("is finished")
-        return record is not None and record.tree and (self.path / "result.json").exists()
+        return self._checkpoint.note("is finished") is True and (self.path / "result.json").exists()
 
     def write(self, process: Process, result: Any, is_finished: bool) -> None:
         self._checkpoint.write("is finished", Snapshot(False, []))
         for name in _FILES:  # what Ctrl-C or a kill left, starting with the sign that all is there
             (self.path / name).unlink(missing_ok=True)
         remove_drafts(self.path)
-        write_result(self.path, process, result)
+        _write_result(self.path, process, result)
         if is_finished:
             self._checkpoint.write("is finished", Snapshot(True, []), dropping=_WORK)
 
@@ -52,19 +54,19 @@ class Folder:
 def held_folder(path: Path, resume: bool, identity: dict[str, Any]) -> Iterator[Folder]:
     """Refuses a folder with other files, and one whose run differs in anything of `identity`."""
     if not os.path.exists(path / FILE_NAME):
-        prepare_folder(path)
+        _prepare(path)
     with Checkpoint(path / FILE_NAME) as checkpoint:
         if not (resume or checkpoint.is_empty):
             raise InputError(
                 f"{path} is not empty: it holds a run; add --resume, or name a new or empty folder"
             )
         if checkpoint.is_empty:
-            prepare_folder(path)
+            _prepare(path)
         checkpoint.claim(identity)
         yield Folder(path, checkpoint)
 
 
-def prepare_folder(folder: Path) -> None:
+def _prepare(folder: Path) -> None:
     """Fails before the work, not after it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -75,7 +77,7 @@ def prepare_folder(folder: Path) -> None:
         raise InputError(f"cannot write to the folder {folder}: {error.strerror}") from None
 
 
-def write_result(folder: Path, process: Process, result: Any) -> None:
+def _write_result(folder: Path, process: Process, result: Any) -> None:
     """`result.json` comes last, so a folder that has it is complete."""
     if (agent := getattr(result, "agent", None)) is not None:
         agent.save(folder / "agent.npz")

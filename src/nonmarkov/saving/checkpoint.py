@@ -1,14 +1,16 @@
 """A checkpoint file. A kill at any moment leaves each of its records whole, old or new.
 
 It is an SQLite database, which gives atomic commits and a lock that ends with its process. It is
-refused if it is damaged, in use, of another format, or from another run.
+refused if it is damaged, in use, of another format, from another run, or not this user's own.
+A save that fails, as on a full disk, does not end the run.
 """
 
 import copy
+import hashlib
 import json
+import logging
 import os
 import sqlite3
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,12 +19,16 @@ from typing import Any, Self, TypeVar, cast
 from nonmarkov.errors import InputError
 from nonmarkov.saving.fingerprints import fingerprint, release
 from nonmarkov.saving.objects import Opaque
+from nonmarkov.saving.signatures import TRUST, is_trusted, signature
 from nonmarkov.saving.snapshots import Recorder, Snapshot
 
 FILE_NAME = "checkpoint.db"
 VERSION = 1
 _APPLICATION = int.from_bytes(b"NMKV")
 _IDENTITY = "identity"
+_TABLE = "CREATE TABLE chunks (name, place, data, PRIMARY KEY (name, place))"
+
+log = logging.getLogger("nonmarkov")
 
 Value = TypeVar("Value")
 
@@ -32,7 +38,10 @@ class Checkpoint:
 
     def __init__(self, path: Path) -> None:
         self.path, self._prefix = path, ""
+        self._claimed = b""
+        """Signed with each record, so that none can be moved in from another run."""
         self._unwritten: dict[str, Snapshot] = {}
+        self._failures: set[str] = set()
         with self._translating():
             self._db = sqlite3.connect(path.absolute(), timeout=1, isolation_level=None)
         try:
@@ -48,18 +57,19 @@ class Checkpoint:
                 self._db.execute(f"PRAGMA {name}").fetchone()[0]
                 for name in ("application_id", "user_version", "schema_version")
             )
-            if changes == 0:
+            schema = self._db.execute("SELECT sql FROM sqlite_master WHERE sql NOT NULL").fetchall()
+            if changes == 0 and not schema:
                 self._db.execute(f"PRAGMA application_id = {_APPLICATION}")
                 self._db.execute(f"PRAGMA user_version = {VERSION}")
-                self._db.execute(
-                    "CREATE TABLE chunks (name, place, data, PRIMARY KEY (name, place))"
-                )
+                self._db.execute(_TABLE)
             elif made_by != _APPLICATION:
                 raise self.damaged()
             elif version != VERSION:
                 raise InputError(
                     f"{self.path} has format version {version}; this release reads {VERSION}"
                 )
+            elif schema != [(_TABLE,)]:
+                raise self.damaged()
             self._has_records = bool(self._names())
 
     @contextmanager
@@ -102,33 +112,64 @@ class Checkpoint:
     def claim(self, identity: dict[str, Any]) -> None:
         """Refuses the records of a run that differs in any of these."""
         own = {name: fingerprint(value) for name, value in identity.items()}
-        if (stored := self.read(_IDENTITY)) is None:
+        self._claimed = json.dumps(own, sort_keys=True).encode()
+        if (stored := self.note(_IDENTITY)) is None:
             if any(name.startswith(self._prefix) for name in self._names()):
                 raise self.damaged()
             self._unwritten[self._prefix + _IDENTITY] = Snapshot(own, [])
-        elif differing := [name for name in own if own[name] != stored.tree.get(name)]:
+        elif not isinstance(stored, dict):
+            raise self.damaged()
+        elif differing := [name for name in own if own[name] != stored.get(name)]:
             raise InputError(
                 f"{self.path} is from another run, which differs in its {', '.join(differing)}"
             )
 
+    def note(self, name: str) -> Any:
+        """The JSON of a record that anyone may have written, or None."""
+        rows = self._rows(name)
+        try:
+            return json.loads(rows[2]) if rows else None
+        except (ValueError, RecursionError):
+            raise self.damaged() from None
+
     def read(self, name: str) -> Snapshot | None:
+        if not (rows := self._rows(name)):
+            return None
+        if not is_trusted(self._claimed + rows[0], rows[1]):
+            raise InputError(
+                f"{self.path} was not signed with your key: it is from another account or machine, "
+                f"or was altered. A checkpoint can run code. If you trust this one, set {TRUST}=1"
+            )
+        return Snapshot(json.loads(rows[2]), rows[3:])
+
+    def _rows(self, name: str) -> list[bytes]:
+        """A checksum, a signature, the JSON and the chunks."""
         name, query = self._prefix + name, "SELECT data FROM chunks WHERE name = ? ORDER BY place"
         with self._translating():
-            if not (rows := [row[0] for row in self._db.execute(query, (name,))]):
-                return None
-        if not all(isinstance(row, bytes) for row in rows) or rows[0] != _checksum(name, rows[1:]):
+            rows = [row[0] for row in self._db.execute(query, (name,))]
+        is_formed = len(rows) > 2 and all(isinstance(row, bytes) for row in rows)
+        if rows and not (is_formed and rows[0] == _checksum(name, rows[2:])):
             raise self.damaged()
-        return Snapshot(json.loads(rows[1]), rows[2:])
+        return rows
 
     def write(self, name: str, record: Snapshot, dropping: str | None = None) -> None:
         """`dropping` names a `within` whose records go in the same commit."""
+        try:
+            self._write(name, record, dropping)
+        except InputError as error:
+            if str(error) not in self._failures:
+                self._failures.add(str(error))
+                log.warning("The run goes on without this save: %s", error)
+
+    def _write(self, name: str, record: Snapshot, dropping: str | None) -> None:
         with self._transaction():
             for own, (tree, chunks) in (self._unwritten | {self._prefix + name: record}).items():
                 rows = [json.dumps(tree, separators=(",", ":")).encode(), *chunks]
+                seals = [checksum := _checksum(own, rows), signature(self._claimed + checksum)]
                 self._db.execute("DELETE FROM chunks WHERE name = ?", (own,))
                 self._db.executemany(
                     "INSERT INTO chunks VALUES (?, ?, ?)",
-                    ((own, *each) for each in enumerate([_checksum(own, rows), *rows])),
+                    ((own, *each) for each in enumerate([*seals, *rows])),
                 )
             if dropping is not None:
                 inner = self.within(dropping)._prefix
@@ -154,10 +195,10 @@ class Checkpoint:
 
 
 def _checksum(name: str, rows: list[Any]) -> bytes:
-    total = zlib.crc32(name.encode())
+    digest = hashlib.sha256(json.dumps([name, *map(len, rows)]).encode())
     for row in rows:
-        total = zlib.crc32(row, total)
-    return total.to_bytes(4)
+        digest.update(row)
+    return digest.digest()
 
 
 @contextmanager

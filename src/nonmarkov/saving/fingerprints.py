@@ -6,6 +6,8 @@ be neither seen nor pickled, the digest is random: it may err toward "changed", 
 
 import ast
 import hashlib
+import marshal
+import os
 import pickle
 import re
 import secrets
@@ -22,9 +24,13 @@ from nonmarkov.saving.objects import (
     VALUES,
     Opaque,
     contents,
+    digest_of,
     owner_of,
     package_of,
 )
+
+_BY_VALUE = 2
+"""The last version of `marshal` that writes equal objects alike, whether or not they are one."""
 
 
 def fingerprint(value: Any, with_random: bool = True) -> str:
@@ -36,8 +42,11 @@ def fingerprint(value: Any, with_random: bool = True) -> str:
         if id(thing) in seen:
             digest.update(b"again %d" % seen[id(thing)][0])
             continue
-        own, held = _described(thing, with_random)
-        if held and not isinstance(thing, tuple):
+        try:
+            own, held = _described(thing, with_random)
+        except Exception:  # Objects refuse to be seen or pickled with errors of many classes.
+            return secrets.token_hex(16)
+        if (held or type(thing) in (list, dict)) and not isinstance(thing, tuple):
             seen[id(thing)] = len(seen), thing
         digest.update(f"{type(thing).__name__} {len(own)} {len(held)} ".encode())
         digest.update(own)
@@ -60,7 +69,9 @@ def _described(thing: Any, with_random: bool) -> tuple[Any, list[Any]]:
         return thing.tobytes(), []
     if isinstance(thing, ast.expr):
         return ast.unparse(thing).encode(), []
-    if type(thing) in ATOMS or isinstance(thing, (*VALUES, PurePath, re.Pattern)):
+    if type(thing) in ATOMS:
+        return marshal.dumps(thing, _BY_VALUE), []
+    if isinstance(thing, (*VALUES, PurePath, re.Pattern)):
         return repr(thing).encode(), []
     if isinstance(thing, set | frozenset):
         return "".join(sorted(fingerprint(each, with_random) for each in thing)).encode(), []
@@ -69,14 +80,21 @@ def _described(thing: Any, with_random: bool) -> tuple[Any, list[Any]]:
     if isinstance(thing, GENERATORS) and not with_random:
         return b"", []
     if package_of(type(thing)) == "polars" and hasattr(thing, "rechunk"):
-        return _pickled(thing.rechunk()), []
+        return pickle.dumps(thing.rechunk()), []
+    if isinstance(thing, np.memmap) and thing.mode == "r" and thing.filename:  # It may be huge.
+        file, skipped = os.stat(thing.filename), thing.ctypes.data - owner_of(thing).ctypes.data
+        place = (thing.filename, file.st_mtime_ns, file.st_size, thing.offset + skipped)
+        return repr((place, thing.dtype, thing.shape, thing.strides)).encode(), []
+    if isinstance(thing, np.memmap):
+        return _numbers(thing), []
     try:
         held = contents(thing)
     except Opaque:
-        return _pickled(thing), []
+        return pickle.dumps(thing), []
     if isinstance(thing, np.ndarray) and isinstance(owner_of(thing), np.ndarray):
-        numbers = hashlib.sha256(np.ascontiguousarray(thing).data).digest()
-        return numbers + repr((thing.dtype, thing.shape)).encode(), []
+        return _numbers(thing), []
+    if type(thing) in (list, dict) and ATOMS.issuperset(map(type, held)):
+        return marshal.dumps(held, _BY_VALUE), []
     if isinstance(thing, np.random.SeedSequence):
         return b"", [thing.state]
     if isinstance(thing, FunctionType):
@@ -87,12 +105,9 @@ def _described(thing: Any, with_random: bool) -> tuple[Any, list[Any]]:
     return name.encode(), [type(thing), *held]
 
 
+def _numbers(array: Any) -> bytes:
+    return digest_of(array) + repr((array.dtype, array.shape)).encode()
+
+
 def _is_named(thing: Any) -> bool:
     return callable(thing) and isinstance(getattr(thing, "__name__", None), str)
-
-
-def _pickled(thing: Any) -> bytes:
-    try:
-        return pickle.dumps(thing)
-    except Exception:  # Objects refuse with errors of many classes.
-        return secrets.token_bytes(16)

@@ -7,6 +7,7 @@ keep no state outside their objects. An object whose state cannot be seen raises
 import ast
 import ctypes
 import enum
+import hashlib
 import inspect
 import io
 import os
@@ -15,7 +16,7 @@ import sys
 import sysconfig
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import is_dataclass
 from functools import cache, cached_property, partial
 from itertools import chain
@@ -36,6 +37,21 @@ _WRAPPED = ("py_func", "__wrapped__", "__func__", "fget", "__self__")
 
 class Opaque(Exception):
     """An object keeps its state out of Python's sight, or cannot be made again."""
+
+
+@contextmanager
+def tolerating() -> Iterator[None]:
+    """Looking into a user's objects may raise anything, and must not end their run."""
+    try:
+        yield
+    except Opaque:
+        raise
+    except Exception as error:
+        raise Opaque(f"an object that raises {type(error).__name__} when looked at") from error
+
+
+def digest_of(array: Any) -> bytes:
+    return hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data).digest()
 
 
 def package_of(thing: Any) -> str:

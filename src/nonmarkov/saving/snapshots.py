@@ -3,6 +3,9 @@
 Objects that exist when a `Recorder` is made are known by their place in a walk from its root. They
 are refilled in place, so whatever points to them stays right. An object that came later is made
 again, but only of a class that the walk met, or that this package or SciPy defines.
+
+Only what has changed since then is stored. Text that the walk met is stored as its place, so a
+password or a data set that the code merely reads stays out of the file.
 """
 
 import ast
@@ -18,20 +21,26 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from nonmarkov.saving.objects import (
     ATOMS,
     COLLECTIONS,
+    GENERATORS,
     VALUES,
     Opaque,
     contents,
+    digest_of,
     is_plain,
     owner_of,
     pin_of,
     refill,
+    tolerating,
 )
 
 _CHUNK = 2**26
+_LONGEST_DECIMAL = 1024
+"""In bits. Python refuses to write a very long number in decimal."""
 _BITS = (np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937, np.random.Philox, np.random.SFC64)
 _CONSTRUCTED = (*COLLECTIONS, *_BITS, np.random.Generator, np.random.RandomState)
 _ALWAYS_KNOWN = (*_CONSTRUCTED, tuple, frozenset, int, float, np.ndarray, np.recarray)
 _OWN_CLASSES = ("nonmarkov.", "scipy.sparse.")
+_TEXTS = (str, bytes)
 _MADE_OF = {complex: ("real", "imag"), range: ("start", "stop", "step")}
 _MADE_OF[slice] = _MADE_OF[range]
 
@@ -47,10 +56,17 @@ class Recorder:
     def __init__(self, root: Any = None, fixed: Iterable[Any] = ()) -> None:
         """What is `fixed` is neither entered nor stored. Raises `Opaque`, as `capture` does."""
         self.known = [*_ALWAYS_KNOWN, *fixed]
-        self._fixed = len(self.known)
+        self._texts: dict[str | bytes, int] = {}
+        self._openings: list[tuple[Any, list[Any], bytes | None]] = []
+        with tolerating():
+            self._walk(root)
+
+    def _walk(self, root: Any) -> None:
         met, waiting = set(map(id, self.known)), [root]
         while waiting:
             thing = waiting.pop()
+            if type(thing) in _TEXTS:
+                self._texts.setdefault(thing, len(self._texts))
             if type(thing) in ATOMS or id(thing) in met:
                 continue
             waiting.append(type(thing))
@@ -59,20 +75,53 @@ class Recorder:
             elif not isinstance(thing, (*VALUES, frozenset)):
                 met.add(id(thing))
                 self.known.append(thing)
-                # A set's order differs from one process to the next.
-                waiting += () if isinstance(thing, set) else contents(thing)
+                self._openings.append((thing, held := contents(thing), _numbers_in(thing, held)))
+                waiting += () if isinstance(thing, set) else held
+            if isinstance(thing, set | frozenset):  # Its order differs between processes.
+                waiting += sorted(each for each in thing if type(each) is str)
 
     def capture(self, value: Any) -> Snapshot:
-        writer = _Writer(self.known, self._fixed)
-        # An object's contents leave out its class, whose variables and globals may have changed.
-        classes = tuple(each for each in self.known[self._fixed :] if isinstance(each, type))
-        try:
-            return Snapshot(writer.node((value, classes)), writer.chunks)
-        except RecursionError:
-            raise Opaque("objects that nest too deeply") from None
+        with tolerating():
+            changed = tuple(each[0] for each in self._openings if _has_changed(*each))
+            writer = _Writer(self.known, changed, self._texts)
+            return Snapshot(writer.node((value, changed)), writer.chunks)
 
     def restore(self, snapshot: Snapshot) -> Any:
-        return _Reader(self.known, snapshot.chunks).value(snapshot.tree)[0]
+        """The objects must be as they were when this recorder was made, and the snapshot's."""
+        return _Reader(self.known, list(self._texts), snapshot.chunks).value(snapshot.tree)[0]
+
+
+def _owns_numbers(thing: Any, held: list[Any]) -> bool:
+    return isinstance(thing, np.ndarray) and not held
+
+
+def _numbers_in(thing: Any, held: list[Any]) -> bytes | None:
+    return digest_of(thing) if _owns_numbers(thing, held) and thing.flags.writeable else None
+
+
+def _has_changed(thing: Any, held: list[Any], numbers: bytes | None) -> bool:
+    """A generator may open otherwise in each process, and the walk does not enter a set."""
+    if isinstance(thing, GENERATORS) or (isinstance(thing, set) and not _are_atoms(thing)):
+        return True
+    return not _are_same(held, contents(thing)) or numbers != _numbers_in(thing, held)
+
+
+def _are_atoms(things: Iterable[Any]) -> bool:
+    return ATOMS.issuperset(map(type, things))
+
+
+def _are_same(old: Any, new: Any) -> bool:
+    return len(old) == len(new) and all(map(_is_same, old, new))
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    if type(old) is not type(new):
+        return False
+    if isinstance(old, tuple):
+        return _are_same(old, new)
+    if isinstance(old, frozenset) and not _are_atoms(old):
+        return False
+    return old is new or (type(old) in (str, int) and old == new)
 
 
 def _bytes_of(owner: Any) -> Any:
@@ -86,16 +135,20 @@ def _is_dense(array: Any) -> bool:
 
 
 class _Writer:
-    def __init__(self, known: list[Any], fixed: int) -> None:
-        self._things, self._known = list(known), len(known)
+    def __init__(self, known: list[Any], changed: Iterable[Any], texts: dict[Any, int]) -> None:
+        self._things, self._texts = list(known), texts
         self._numbers = {id(thing): number for number, thing in enumerate(known)}
-        self._written = set(map(id, known[:fixed]))
+        self._written = self._numbers.keys() - map(id, changed)
         self.chunks: list[Any] = []
 
     def _nodes(self, things: Iterable[Any]) -> list[Any]:
-        return [each if type(each) in ATOMS else self.node(each) for each in things]
+        return list(map(self.node, things))
 
     def node(self, thing: Any) -> Any:
+        if type(thing) in _TEXTS and thing in self._texts:
+            return ["text", self._texts[thing]]
+        if type(thing) is int and thing.bit_length() > _LONGEST_DECIMAL:
+            return ["whole", hex(thing)]
         if type(thing) in ATOMS:
             return thing
         if id(thing) in self._written:
@@ -118,7 +171,7 @@ class _Writer:
             self._things.append(thing)
         self._written.add(id(thing))
         chunks = []
-        if isinstance(thing, np.ndarray) and not held and (recipe or thing.flags.writeable):
+        if _owns_numbers(thing, held) and (recipe or thing.flags.writeable):
             data, first = _bytes_of(thing), len(self.chunks)
             self.chunks += [data[at : at + _CHUNK].data for at in range(0, len(data), _CHUNK)]
             chunks = list(range(first, len(self.chunks)))
@@ -160,8 +213,8 @@ class _Writer:
 
 
 class _Reader:
-    def __init__(self, known: list[Any], chunks: list[bytes]) -> None:
-        self._things, self._chunks = dict(enumerate(known)), chunks
+    def __init__(self, known: list[Any], texts: list[Any], chunks: list[bytes]) -> None:
+        self._things, self._texts, self._chunks = dict(enumerate(known)), texts, chunks
 
     def _values(self, nodes: list[Any]) -> list[Any]:
         return [self.value(node) for node in nodes]
@@ -172,6 +225,8 @@ class _Reader:
         match node:
             case ["again", number]:
                 return self._things[number]
+            case ["text", number]:
+                return self._texts[number]
             case ["object", number, recipe, held, chunks]:
                 if recipe is not None:
                     self._things[number] = _blank(*self._values(recipe))
@@ -197,6 +252,8 @@ class _Reader:
                 return np.frombuffer(bytes.fromhex(digits), self.value(dtype))[0]
             case ["dtype", described, is_aligned]:
                 return _dtype(self.value(described), is_aligned)
+            case ["whole", digits]:
+                return int(digits, 16)
             case ["bytes", digits]:
                 return bytes.fromhex(digits)
             case ["syntax", text]:
