@@ -103,6 +103,14 @@ def test_a_rerun_does_only_what_is_new_changed_or_damaged(tmp_path, cells_run):
     assert cells_needed()[0] == 2
 
 
+def test_a_table_is_replaced_only_by_one_that_has_its_rows(tmp_path):
+    tables = [nm.sweep("tiger", seeds=seeds, steps=10, out=tmp_path) for seeds in (1, 2, [5], [6])]
+    files = ("results-1.parquet", "results-2.parquet", "results.parquet")
+    assert {file.name for file in tmp_path.glob("*.parquet")} == set(files)
+    for table, file in zip(tables[1:], files, strict=True):
+        assert pl.read_parquet(tmp_path / file).equals(table)
+
+
 def test_a_changed_function_is_run_again(tmp_path, cells_run):
     for length, total in ((1, 1), (1, 1), (10, 2)):
         text = f"LENGTH = {length}\ndef state(h): return tuple(h.observations[-LENGTH:])"

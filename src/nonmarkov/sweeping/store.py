@@ -1,5 +1,7 @@
 """A sweep's folder: a Parquet file for each finished cell, and one for the whole grid."""
 
+import itertools
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,10 @@ import polars as pl
 from nonmarkov.errors import InputError
 from nonmarkov.files import atomic_write
 from nonmarkov.sweeping.working import Outcome
+
+_UNREADABLE = (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
+
+log = logging.getLogger("nonmarkov")
 
 
 class Store:
@@ -26,7 +32,7 @@ class Store:
             row: dict[str, Any] = pl.read_parquet(
                 (self._cells / f"{key}.parquet").read_bytes()
             ).row(0, named=True)
-        except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        except _UNREADABLE:
             return None
         row.pop("cell", None)
         return row
@@ -40,5 +46,20 @@ class Store:
             pl.DataFrame([{"cell": labels} | outcome.row]).write_parquet(file)
 
     def finish(self, table: pl.DataFrame) -> None:
-        with atomic_write(self._folder / "results.parquet") as file:
+        """An earlier table is kept under another name, unless this one has all of its rows."""
+        latest = self._folder / "results.parquet"
+        with atomic_write(latest) as file:
             table.write_parquet(file)
+            if latest.is_file() and not _is_covered(latest, table):
+                names = (self._folder / f"results-{count}.parquet" for count in itertools.count(1))
+                kept = latest.rename(next(name for name in names if not name.exists()))
+                log.warning("The earlier results.parquet has other rows, and is kept as %s.", kept)
+
+
+def _is_covered(file: Path, table: pl.DataFrame) -> bool:
+    try:
+        earlier = pl.read_parquet(file.read_bytes())
+        finished = set(earlier.filter(pl.col("error").is_null())["key"])
+    except _UNREADABLE:
+        return False
+    return finished <= set(table.filter(pl.col("error").is_null())["key"])
