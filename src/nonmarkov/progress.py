@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 DEFAULT_SECONDS = 30.0
-_has_bar = ContextVar("has_bar", default=False)
+_is_quiet = ContextVar("is_quiet", default=False)
 _bars: ContextVar["Progress | None"] = ContextVar("bars", default=None)
 
 
@@ -49,27 +49,37 @@ def record_compile_time(seconds: float) -> None:
 
 
 @contextmanager
+def quiet() -> Iterator[None]:
+    """Work within shows no progress of its own."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
+
+
+@contextmanager
 def bar(description: str, total: float) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes how much of `total` is done. Only the outermost bar shows."""
     with _display(lambda: "") as bars:
         if bars is None:
             yield lambda done: None
             return
-        task, outermost = bars.add_task(description, total=total), _has_bar.set(True)
+        task = bars.add_task(description, total=total)
         try:
-            yield lambda done: bars.update(task, completed=done)
+            with quiet():
+                yield lambda done: bars.update(task, completed=done)
         finally:
-            _has_bar.reset(outermost)
             bars.remove_task(task)
 
 
 @contextmanager
-def countdown(deadline: Deadline | None) -> Iterator[None]:
+def countdown(deadline: Deadline | None, doing: str = "Working") -> Iterator[None]:
     """Shows the time that has passed and the budget that is left, whenever no bar shows."""
     began = time.monotonic()
 
     def status() -> str:
-        working = f"Working for {time.monotonic() - began:.0f} s"
+        working = f"{doing} for {time.monotonic() - began:.0f} s"
         if deadline is None or deadline.passed:
             return working
         return f"{working}, with up to {math.ceil(deadline.left)} s left to search"
@@ -81,8 +91,8 @@ def countdown(deadline: Deadline | None) -> Iterator[None]:
 @contextmanager
 def _display(idle: Callable[[], str]) -> Iterator["Progress | None"]:
     """The line that is already showing, or a new one. None off a terminal, or under a bar."""
-    if _has_bar.get() or _bars.get() is not None or not sys.stderr.isatty():
-        yield None if _has_bar.get() else _bars.get()
+    if _is_quiet.get() or _bars.get() is not None or not sys.stderr.isatty():
+        yield None if _is_quiet.get() else _bars.get()
         return
     from rich import progress
     from rich.console import Console

@@ -29,6 +29,7 @@ class Origin:
     command: str | None = None
     """Quoted for a shell, if the call came from the command line."""
     was_stopped: bool = False
+    is_mdp: bool = False
     model: "Model | None" = field(default=None, repr=False)
     """Kept only if small, and never pickled: to predict a table's limit, or prune a diagram."""
     behaviour: tuple[Any, Any] = field(default=(None, None), repr=False)

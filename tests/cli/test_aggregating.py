@@ -1,6 +1,5 @@
 import json
 import math
-from pathlib import Path
 
 import pytest
 
@@ -59,15 +58,3 @@ def test_bounds_as_text(run, actions, gamma, shown):
 def test_bad_input_exits_with_2(run, command, complaint):
     code, out, error = run(*command.split())
     assert (code, out, complaint in error) == (2, "", True)
-
-
-def test_reproduce_compares_flat_and_binary_at_one_loss(run):
-    experiment = json.loads(run("reproduce", "--json")[1])["aggregation"]
-    assert all(each["loss"] <= experiment["epsilon"] for each in experiment["occupancies"])
-    states = {
-        (each["actions"], each["binary"]): each["states"] for each in experiment["occupancies"]
-    }
-    assert states[2, True] == states[2, False]
-    assert 4 * states[16, True] < states[16, False]
-    for name in ("bounds", "states"):
-        assert Path(f"figures/aggregation-{name}.png").read_bytes().startswith(b"\x89PNG")

@@ -106,11 +106,26 @@ def test_users_text_stays_out_of_json_and_cannot_steer_the_terminal(run):
     assert "\\x1b[2J" in run("check", "mine.py:model")[1]
 
 
-def test_reproduce_draws_both_figures(run):
+def test_a_name_cannot_add_a_line_to_the_terminal(run):
+    Path("mine.py").write_text(
+        "import nonmarkov as nm\nmodel = nm.Model.from_arrays([[[1]]], [[1]], 0.5, name='a\\nb')"
+    )
+    assert run("plan", "mine.py:model")[1].splitlines()[0] == r"a\nb"
+
+
+def test_reproduce_draws_the_figures_of_both_papers(run):
     result = json.loads(run("reproduce", "--json")[1])
     assert [each["error"] < 0.05 for each in result["convergence"]] == [True, True]
-    for number in (3, 4):
-        assert Path(f"figures/figure-{number}.png").read_bytes().startswith(b"\x89PNG")
+    experiment = result["aggregation"]
+    assert all(each["loss"] <= experiment["epsilon"] for each in experiment["occupancies"])
+    states = {
+        (each["actions"], each["binary"]): each["states"] for each in experiment["occupancies"]
+    }
+    assert states[2, True] == states[2, False]
+    assert 4 * states[16, True] < states[16, False]
+    for name in ("figure-3", "figure-4", "aggregation-bounds", "aggregation-states"):
+        assert Path(f"figures/{name}.png").read_bytes().startswith(b"\x89PNG")
+    assert len(list(Path("figures").iterdir())) == 5
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and terminals")
@@ -121,7 +136,8 @@ def test_a_first_run_says_it_compiles_shows_progress_and_survives_ctrl_c(tmp_pat
         [*command, "--out", tmp_path / "out"],
         stdout=subprocess.PIPE,
         stderr=screen,
-        env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "TERM": "xterm"},
+        env=os.environ
+        | {"NUMBA_CACHE_DIR": str(tmp_path), "XDG_STATE_HOME": str(tmp_path), "TERM": "xterm"},
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as child:
         os.close(screen)
@@ -131,6 +147,7 @@ def test_a_first_run_says_it_compiles_shows_progress_and_survives_ctrl_c(tmp_pat
         child.send_signal(signal.SIGINT)
         result = json.loads(child.communicate()[0])
     os.close(terminal)
+    assert b"Loading" in shown
     assert b"Compiling" in shown
     assert child.returncode == 130
     assert 0 < result["steps"] < 10**10

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import nonmarkov as nm
+from nonmarkov.report.answers import estimate
 from nonmarkov.report.charts import charts_of
 from nonmarkov.report.drawing import drawing_of
 from nonmarkov.report.forecast import forecast_for
@@ -46,7 +47,7 @@ def test_the_headline_follows_the_facts(made):
 def test_a_bound_names_the_agents_that_it_covers(made):
     for result in (made("maze"), nm.discover("t-maze:2")):
         assert "proved that no agent that remembers no rewards can beat" in prose(result)
-    for result in (made("solve"), made("discover")):
+    for result in (made("solve"), made("discover"), nm.solve("non-markov-reward", steps=99)):
         assert "proved that no agent can beat" in prose(result)
 
 
@@ -114,6 +115,24 @@ def test_ticks_are_where_their_values_are(made):
 )
 def test_an_interval_has_the_digits_it_needs(interval, text):
     assert margins(interval) == text
+
+
+def test_an_estimate_has_the_digits_of_its_interval():
+    assert estimate(12.28563, (11.9087, 12.6626)) == "12.29 (95% interval 11.91 to 12.66)"
+    assert estimate(26.03, (26.03 - 1e-14, 26.03)) == "26.03 (the episodes showed no spread)"
+
+
+@pytest.mark.parametrize("width", range(20, 60, 7))
+def test_a_spec_is_never_broken_across_lines(made, monkeypatch, width):
+    monkeypatch.setenv("COLUMNS", str(width))
+    assert "obs, lag(obs, 1)" in as_text(made("log learn"))
+
+
+def test_overlapping_intervals_show_no_difference(made):
+    verdict = made("log check")
+    for intervals, words in ((((0, 1), (2, 3)), "differs"), (((0, 2), (1, 3)), "may differ")):
+        witness = replace(verdict.witness, intervals=intervals)
+        assert words in contrast_of(replace(verdict, witness=witness)).lead
 
 
 def test_every_result_plots_and_changes_no_setting(result):

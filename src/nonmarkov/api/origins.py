@@ -90,6 +90,7 @@ def _origin(name: str, given: BoundArguments) -> Origin:
         f"nm.{name}({', '.join(words)})",
         tuple(key for key, text in written.items() if text is None),
         " ".join(map(_quoted, command)) if (command := _command.get()) else None,
+        is_mdp=isinstance(process, Model) and process.is_mdp,
     )
     if isinstance(process, Model) and (
         name == "learn" or (name in _REMEMBERING and not process.is_mdp)
@@ -139,7 +140,15 @@ def _is_plain(value: Any) -> bool:
 
 
 def _quoted(word: str) -> str:
-    """What cannot be shown is written byte by byte, so that a copy of the text still runs."""
+    """What cannot be shown is written as bytes, so that a copy of the text still runs."""
     if word.isprintable():
         return shlex.quote(word)
-    return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(word)) + "'"
+    return "$'" + "".join(map(_escaped, os.fsencode(word))) + "'"
+
+
+def _escaped(byte: int) -> str:
+    """No quote is left as it is, so a shell that lacks `$'...'` still reads one harmless word."""
+    letter = chr(byte)
+    return (
+        letter if letter.isascii() and (letter.isalnum() or letter in " ./-_") else f"\\x{byte:02x}"
+    )

@@ -15,6 +15,8 @@ import typer
 
 from nonmarkov.cli.sources import open_source
 from nonmarkov.errors import InputError, Interrupted
+from nonmarkov.progress import countdown
+from nonmarkov.terminal import inert, inert_lines
 
 app = typer.Typer(
     help="Reinforcement learning when the state is not Markov.",
@@ -114,7 +116,7 @@ def _run(
             file = folder.path / "result.json"
             typer.echo(inert(f"That run has finished. Its result is in {file}."), err=json)
             if json:
-                typer.echo(inert(file.read_text(encoding="utf-8")), nl=False)
+                typer.echo(inert_lines(file.read_text("utf-8", "replace")), nl=False)
             return
         try:
             with aside(), command_line(_words()):
@@ -122,10 +124,10 @@ def _run(
         except Interrupted as interruption:
             result, is_finished = interruption.result, False
         try:
-            show(result, json, heading=f"{process.name}\n")
+            show(result, json, heading=f"{inert(process.name)}\n")
         finally:
             if folder:
-                with aside():
+                with aside(), countdown(None, "Writing"):
                     folder.write(process, result, is_finished)
     if not is_finished:
         hint = " Add --resume to go on." if out else ""
@@ -165,11 +167,4 @@ def show(result: Any, json: bool, heading: str = "") -> None:
     from nonmarkov.report.text import as_text
 
     text = as_json(result) if json else "\n".join(filter(None, [heading, as_text(result)]))
-    typer.echo(inert(text))
-
-
-def inert(text: str) -> str:
-    """Names come from users' files, and must not steer the terminal."""
-    if text.replace("\n", "").isprintable():
-        return text
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    typer.echo(inert_lines(text))

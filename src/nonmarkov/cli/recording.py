@@ -9,8 +9,9 @@ from typing import Annotated
 import typer
 
 import nonmarkov as nm
-from nonmarkov.cli.common import Json, Seed, Steps, app, inert
-from nonmarkov.cli.sources import Gamma, NoTables
+from nonmarkov.cli.common import Json, Seed, Steps, app
+from nonmarkov.cli.sources import Gamma, NoTables, open_source
+from nonmarkov.terminal import inert
 
 
 @app.command()
@@ -44,7 +45,7 @@ def record(
     """Play a process, and write its steps as a log."""
     with contextlib.redirect_stdout(sys.stderr):  # A user's own code may print.
         frame = nm.record(
-            nm.load(source, gamma, not no_tables),
+            open_source(None, source, gamma, no_tables),
             None if agent is None else nm.Agent.load(agent),
             steps,
             episodes,

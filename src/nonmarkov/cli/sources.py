@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from nonmarkov.progress import countdown
 from nonmarkov.sources.logs.options import LogOptions
 
 Source = Annotated[
@@ -66,4 +67,5 @@ def open_source(
         date_format=date_format,
         sheet=sheet,
     )
-    return load_within(steps, source, gamma, not no_tables, finite_horizon, options)
+    with countdown(None, "Loading"):
+        return load_within(steps, source, gamma, not no_tables, finite_horizon, options)

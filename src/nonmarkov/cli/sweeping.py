@@ -10,9 +10,10 @@ from typing import Annotated, Any
 import typer
 
 import nonmarkov as nm
-from nonmarkov.cli.common import app, inert
+from nonmarkov.cli.common import app
 from nonmarkov.cli.sources import open_source
 from nonmarkov.errors import InputError, Interrupted
+from nonmarkov.terminal import inert
 
 _SHOWN = ("status", "states", "value", "loss", "lower", "upper", "converged")
 _MOST_SHOWN = 40
@@ -63,7 +64,7 @@ def sweep(
 
         typer.echo(as_json({"rows": table.to_dicts()}))
     else:
-        typer.echo(inert(_text(table, ["process", "state", *axes, "seed", *_SHOWN])))
+        typer.echo(_text(table, ["process", "state", *axes, "seed", *_SHOWN]))
     if errors := table["error"].drop_nulls().to_list():
         typer.echo(f"{len(errors):,} of {len(table):,} cells failed:", err=True)
         for error in list(dict.fromkeys(errors))[:_MOST_SHOWN]:
@@ -111,4 +112,4 @@ def _text(table: Any, wanted: list[str]) -> str:
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.6g}"
-    return "" if value is None else " ".join(str(value).split())
+    return "" if value is None else inert(" ".join(str(value).split()))

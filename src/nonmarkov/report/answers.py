@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 from nonmarkov.agents.agent import Agent
 from nonmarkov.agents.evaluation import Evaluation
 from nonmarkov.api.solution import Solution
-from nonmarkov.discovery.mdp import MdpDiscovery
 from nonmarkov.discovery.result import Discovery
 from nonmarkov.experience.results import SampledDiscovery
 from nonmarkov.learning.result import Learning
 from nonmarkov.planning.result import Plan
-from nonmarkov.report.words import counted, label, margins, number, span
+from nonmarkov.report.words import counted, label, margins, number, rough, rounded
 from nonmarkov.states import Spec
 
 STATE, COST = "Is the state good enough?", "What does it cost?"
@@ -66,7 +65,12 @@ def capitalized(text: str) -> str:
 
 
 def estimate(value: float | None, interval: tuple[float, float]) -> str:
-    return f"{number(value)} (95% interval {margins(interval)})"
+    ends, told = margins(interval), "unknown" if value is None else rounded(value, interval)
+    return (
+        f"{told} (the episodes showed no spread)"
+        if ends == told
+        else f"{told} (95% interval {ends})"
+    )
 
 
 def memory_of(agent: Agent) -> str:
@@ -80,18 +84,15 @@ def memory_of(agent: Agent) -> str:
 def plain_return(result: Solution | SampledDiscovery | Evaluation) -> str | None:
     if result.episode_return is None:
         return None
-    return f"Its plain return is {number(result.episode_return)} an episode."
+    written = number if getattr(result, "exact", False) else rough
+    return f"Its plain return is {written(result.episode_return)} an episode."
 
 
 def proved_ending(result: Solution | Discovery) -> str:
     if result.upper is None:
         return "The search did not prove that nothing is left to gain."
-    if isinstance(result, Solution):
-        is_narrow = any("remember no rewards" in note for note in result.notes)
-    else:
-        is_narrow = result.agent.state.interface.shows_rewards and not isinstance(
-            result, MdpDiscovery
-        )
+    is_mdp = result.origin is not None and result.origin.is_mdp
+    is_narrow = result.agent.state.interface.shows_rewards and not is_mdp
     rivals = "no agent that remembers no rewards" if is_narrow else "no agent"
     bound = f"It is proved that {rivals} can beat {number(result.upper)}"
     if result.converged:
@@ -136,9 +137,9 @@ def _learning(result: Learning) -> Answer:
     learned = f"Values at gamma = {result.gamma:g}, for {memory_of(result.agent)} and {choices}."
     if len(result.curve):
         promised = result.curve.start_value[:, -1]
-        spread = f" ({span((promised.min(), promised.max()))} over the runs)" * (result.runs > 1)
+        spread = f" ({margins((promised.min(), promised.max()))} over the runs)" * (result.runs > 1)
         learned += (
-            f" At the latest starts the table promised {number(promised.mean())}{spread}, which "
+            f" At the latest starts the table promised {rough(promised.mean())}{spread}, which "
             "need not be what its agent earns."
         )
     return Answer(
@@ -165,10 +166,13 @@ def _plan(result: Plan) -> Answer:
 
 @answer.register
 def _evaluation(result: Evaluation) -> Answer:
-    how = f"95% interval {margins(result.interval)}, from {counted(result.episodes, 'episode')}"
+    value = f"{number(result.value)} (exact)"
+    if not result.exact:
+        value = (
+            f"{estimate(result.value, result.interval)}, from {counted(result.episodes, 'episode')}"
+        )
     plain = plain_return(result)
     return Answer(
-        f"The agent's value at gamma = {result.gamma:g} is {number(result.value)} "
-        f"({'exact' if result.exact else how}).",
+        f"The agent's value at gamma = {result.gamma:g} is {value}.",
         {"Without the discount?": plain} if plain else {},
     )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import cast
 
 from nonmarkov.api.solution import Solution
 from nonmarkov.checking.result import Verdict
@@ -24,7 +25,7 @@ from nonmarkov.report.answers import (
     sentences,
     subject,
 )
-from nonmarkov.report.words import counted, number, span
+from nonmarkov.report.words import counted, margins, number, rough, rounded
 from nonmarkov.states import Spec
 
 
@@ -76,7 +77,7 @@ def _tested(verdict: SampledVerdict) -> str:
 
 
 def _bounded(interval: tuple[float, float]) -> str:
-    return f"at least {number(interval[0])}" if interval[1] == math.inf else span(interval)
+    return f"at least {number(interval[0])}" if interval[1] == math.inf else margins(interval)
 
 
 def _is_free(verdict: Verdict) -> bool:
@@ -108,14 +109,14 @@ def _verdict(result: Verdict) -> Answer:
         )
     certainty = {
         "uniform": "This is proved from the tables, for every history that can happen.",
-        "not_uniform": "The two histories below prove it, from the tables.",
+        "not_uniform": "This is proved from the tables. The two histories below are an example.",
         "undecided": "Only the bounds are proved.",
     }
     is_lacking = result.status == "not_uniform" and not _is_free(result)
     points = {
         STATE: judgement(result),
         COST: sentences(_cost(result), worst, result.limit_note),
-        MEMORY: "To search for one, run solve." * is_lacking,
+        MEMORY: "To search for a memory that does better, run solve." * is_lacking,
         CERTAINTY: certainty[result.status],
     }
     return Answer(headline(result), _answered(points))
@@ -124,13 +125,13 @@ def _verdict(result: Verdict) -> Answer:
 @answer.register
 def _sampled_verdict(result: SampledVerdict) -> Answer:
     cost = memory = None
-    if result.gain_interval is not None:
+    if result.gain_interval is not None and result.value is not None:
         cost = (
-            f"Adding that changed an agent's value by "
-            f"{estimate(result.gain, result.gain_interval)}, from {number(result.value)}."
+            f"An agent on this state earned {rough(result.value)}. With what it lacks, one gained "
+            f"{estimate(result.gain, result.gain_interval)}."
         )
     if result.feature is not None:
-        memory = f"Try adding {brief(result.feature)}, or run solve to search."
+        memory = f"Add {brief(result.feature)} to the state, or run solve to search for a memory."
     certainty = (
         f"This is a test at the level {result.level:g}, and took {counted(result.steps, 'step')}. "
         "Data alone never proves a state good enough."
@@ -145,7 +146,7 @@ def _solution(result: Solution) -> Answer:
     if verdict is not None and verdict.loss_interval is not None:
         cost = _cost(verdict)
     elif result.memoryless_value is not None and str(result.agent.state) != "obs":
-        cost = f"On the last observation alone, an agent earned {number(result.memoryless_value)}."
+        cost = f"On the last observation alone, an agent earned {_memoryless(result)}."
     earned = number(result.value) if result.exact else estimate(result.value, result.interval)
     memory = f"The best agent found uses {memory_of(result.agent)}, and earns {earned}."
     if result.exact:
@@ -172,7 +173,7 @@ def _solution(result: Solution) -> Answer:
 def _solved(result: Solution) -> str:
     verdict = result.verdict
     if verdict is None:
-        return f"The best agent found earns {number(result.value)}."
+        return f"The best agent found earns {_best(result)}."
     before = verdict.value
     if before is None and verdict.state == "obs":
         before = result.memoryless_value
@@ -189,11 +190,19 @@ def _solved(result: Solution) -> str:
     return f"{capitalized(subject(verdict.state))} is not good enough. {memory} {effect}."
 
 
+def _best(result: Solution) -> str:
+    return number(result.value) if result.exact else rounded(result.value, result.interval)
+
+
+def _memoryless(result: Solution) -> str:
+    return (number if result.exact else rough)(cast("float", result.memoryless_value))
+
+
 def _amounts(result: Solution) -> tuple[Amount, ...]:
     amounts = []
     if result.memoryless_value is not None:
-        amounts.append(Amount("Last observation alone", number(result.memoryless_value)))
-    amounts.append(Amount("Best agent", number(result.value), counted(result.states, "state")))
+        amounts.append(Amount("Last observation alone", _memoryless(result)))
+    amounts.append(Amount("Best agent", _best(result), counted(result.states, "state")))
     if result.learned_agent is not None and result.exact:
         effort = f"{counted(result.learned_agent.states, 'state')}, {counted(result.steps, 'step')}"
         amounts.append(Amount("Q-learning from nothing", number(result.learned_value), effort))

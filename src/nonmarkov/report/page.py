@@ -16,7 +16,8 @@ from nonmarkov.report.memory import Memory, memory_view
 from nonmarkov.report.tables import NO_VALUE, advice_of, excerpt, values_of
 from nonmarkov.report.text import answer
 from nonmarkov.report.timelines import contrast_of
-from nonmarkov.report.words import inert, label
+from nonmarkov.report.words import label
+from nonmarkov.terminal import inert
 
 _ROOM = (20, 10, 120)
 """For a table: its states, its actions, and the letters of a name."""

@@ -76,6 +76,8 @@ def values_of(result: Any) -> Values | None:
     title = "The agent's Q table"
     if isinstance(result, Verdict) and result.limit is not None:
         title = f"The table that Q-learning converges to, at gamma = {result.gamma:g}"
+    elif isinstance(result, Verdict):
+        title = "The Q table of an agent on this state"
     q, visits = agent if isinstance(agent, DigitAgent) else agent.q, getattr(result, "visits", None)
     if isinstance(agent, DigitAgent) and (listed := getattr(result, "q", None)) is not None:
         q = listed if visits is None else np.where(visits > 0, listed, -np.inf)

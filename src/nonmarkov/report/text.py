@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from functools import singledispatch
 from typing import Any
 
-from nonmarkov.api.solution import Solution
 from nonmarkov.checking.result import Verdict
 from nonmarkov.discovery.result import Discovery
 from nonmarkov.learning.result import Learning
@@ -14,9 +13,10 @@ from nonmarkov.offline.results import FromLog
 from nonmarkov.report import aggregation, judgements, offline_text
 from nonmarkov.report.answers import answer, brief
 from nonmarkov.report.tables import excerpt, values_of
-from nonmarkov.report.timelines import Step, contrast_of
-from nonmarkov.report.words import columns, counted, inert, label, number, span
+from nonmarkov.report.timelines import Step, contrast_of, verdict_of
+from nonmarkov.report.words import columns, counted, label, number, span
 from nonmarkov.states import Spec
+from nonmarkov.terminal import inert
 
 # Importing a module registers its answers.
 __all__ = [
@@ -33,18 +33,25 @@ __all__ = [
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_NAME = 8, 6, 36
 _WIDTH = 100
+_GLUE = "\0"
+"""Stands for a space at which no line may break. Inert text has none of its own."""
 
 
 def as_text(result: Any) -> str:
     width = min(shutil.get_terminal_size((_WIDTH, 0)).columns, _WIDTH)
     notes = [f"Note: {inert(note)}" for note in getattr(result, "notes", ())]
-    wrapped = (
-        textwrap.fill(line, width, subsequent_indent="    ", break_on_hyphens=False)
-        if len(line) > width
-        else line
-        for line in [*lines(result), *([""] * bool(notes)), *notes]
-    )
-    return "\n".join(wrapped)
+    specs = sorted(map(inert, _specs(result).values()), key=len, reverse=True)
+    told = [*lines(result), *([""] * bool(notes)), *notes]
+    return "\n".join(_wrapped(line, width, specs) if len(line) > width else line for line in told)
+
+
+def _wrapped(line: str, width: int, specs: list[str]) -> str:
+    """A spec stays on one line, so that it can be pasted."""
+    for spec in specs:
+        line = line.replace(spec, spec.replace(" ", _GLUE))
+    return textwrap.fill(
+        line, width, subsequent_indent="    ", break_on_hyphens=False, break_long_words=False
+    ).replace(_GLUE, " ")
 
 
 @singledispatch
@@ -53,8 +60,9 @@ def lines(result: Any) -> Iterable[str]:
     yield from map(inert, [told.headline, *told.points.values()])
     if told.amounts:
         yield from ["", f"{told.caption}:", *columns(told.amounts, "<><")]
-    if spec := _abridged_spec(result):
-        yield from ["", f"The state in full: {inert(spec)}"]
+    for what, spec in _specs(result).items():
+        if brief(spec) != spec:
+            yield from ["", f"{what} in full: {inert(spec)}"]
     is_advice = isinstance(result, FromLog) and not isinstance(result, Verdict)
     if not is_advice and (contrast := contrast_of(result)):
         yield from ["", f"{contrast.lead}:"]
@@ -75,10 +83,14 @@ def lines(result: Any) -> Iterable[str]:
         yield from filter(None, [table.rest])
 
 
-def _abridged_spec(result: Any) -> str | None:
-    """A spec that was found, if the sentences do not give all of it."""
-    found = result.agent.state.source if isinstance(result, Solution | Discovery) else None
-    return found.text if isinstance(found, Spec) and brief(found) != found.text else None
+def _specs(result: Any) -> dict[str, str]:
+    """Those that a reader may want to paste, by what they are."""
+    specs = {}
+    if (agent := getattr(result, "agent", None)) and isinstance(agent.state.source, Spec):
+        specs["The state"] = agent.state.source.text
+    if feature := getattr(verdict_of(result), "feature", None):
+        specs["What it lacks"] = str(feature)
+    return specs
 
 
 def _told(steps: list[Step]) -> Iterator[str]:

@@ -80,12 +80,14 @@ def contrast_of(result: Any) -> Contrast | None:
             witness.histories, both, both[::-1], witness.intervals, witness.values, strict=True
         )
     )
-    lead = (
-        f"In state {state}, the worth of action {action} (95% intervals) differs between "
-        "histories like these"
-        if is_sampled
-        else f"Both of these histories end in state {state}, but action {action} differs in worth"
-    )
+    lead = f"Both of these histories end in state {state}, but action {action} differs in worth"
+    if is_sampled:
+        lows, highs = zip(*witness.intervals, strict=True)
+        differs = "differs" if max(lows) > min(highs) else "may differ"
+        lead = (
+            f"In state {state}, the worth of action {action} (95% intervals) {differs} between "
+            "histories like these"
+        )
     return Contrast(lead, action, (low, high), not is_sampled)
 
 

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nonmarkov.processes.spaces import Finite, Group, Interval, Space
+from nonmarkov.terminal import inert
 
 _LONGEST_LABEL = 60
+_ROUNDING_ERROR = 1e-9
 
 
 def number(value: float | None) -> str:
@@ -18,27 +20,28 @@ def span(interval: tuple[float, float]) -> str:
     return low if low == high else f"{low} to {high}"
 
 
+def rounded(value: float, interval: tuple[float, float]) -> str:
+    """An estimate, with no more digits than the width of its interval deserves."""
+    width = interval[1] - interval[0]
+    if not _ROUNDING_ERROR * abs(value) < width < math.inf:
+        return number(value)
+    return f"{round(value, max(1 - math.floor(math.log10(width)), 0)) + 0.0:.12g}"
+
+
+def rough(value: float) -> str:
+    """An estimate whose interval is not at hand."""
+    return rounded(value, (0, abs(value) / 10))
+
+
 def margins(interval: tuple[float, float]) -> str:
-    """A confidence interval, with no more digits than its width deserves."""
-    low, high = interval
-    digits = 6
-    if 0 < high - low < math.inf:
-        digits = 3 + max(math.floor(math.log10(max(-low, high) / (high - low))), 0)
-        digits = min(max(digits, len(f"{max(-low, high):.0f}")), 9)
-    return f"{low + 0.0:.{digits}g} to {high + 0.0:.{digits}g}"
+    low, high = (rounded(end, interval) for end in interval)
+    return low if low == high else f"{low} to {high}"
 
 
 def counted(count: int, thing: str) -> str:
     if count >= 10**15:
         return f"about 2^{count.bit_length() - 1} {thing}s"
     return f"{count:,} {thing}{'s' * (count != 1)}"
-
-
-def inert(text: str) -> str:
-    """With control characters spelled out, so that they cannot steer a terminal or reorder text."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def label(name: str, longest: int = _LONGEST_LABEL) -> str:

@@ -89,7 +89,7 @@ def load_within(
     """`load`, taking at most `steps` steps of an environment."""
     gamma = None if gamma is None else fraction("the discount gamma", gamma)
     if isinstance(source, str) and names_python_object(source):
-        source = _made(source, python_object(source))
+        source = made_by_file(source)
     if is_log(source):
         from nonmarkov.sources.logs.reading import read_log
 
@@ -118,8 +118,9 @@ def _other(steps: int | None, source: Any, gamma: float | None, tables: bool) ->
     return from_environment(env, gamma, tables, steps)
 
 
-def _made(source: str, found: Any) -> Any:
+def made_by_file(source: str) -> Any:
     """A file may define the process itself, or a function or class that makes it."""
+    found = python_object(source)
     if not (inspect.isfunction(found) or inspect.isclass(found)):
         return found
     try:

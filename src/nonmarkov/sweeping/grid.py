@@ -16,7 +16,7 @@ import nonmarkov as nm
 from nonmarkov.errors import InputError, suggestion, whole_number
 from nonmarkov.saving.fingerprints import fingerprint, release
 from nonmarkov.sources.gym_process import make
-from nonmarkov.sources.load import _made, load
+from nonmarkov.sources.load import load, made_by_file
 from nonmarkov.sources.python_file import names_python_object, python_object
 from nonmarkov.states.maps import BoundMap
 from nonmarkov.sweeping.parcels import Parcel, packed
@@ -136,7 +136,7 @@ def _state(state: Any) -> Any:
 def _packed_source(source: Any, gammas: list[Any]) -> dict[str, Parcel]:
     """Files are read here, so that workers need not see them. Names are left to the workers."""
     if isinstance(source, str) and names_python_object(source):
-        source = _made(source, python_object(source))
+        source = made_by_file(source)
     elif isinstance(source, os.PathLike) or (
         isinstance(source, str) and os.path.exists(os.path.expanduser(source))
     ):

@@ -14,7 +14,7 @@ from nonmarkov.processes.log import Log
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.sampling import runs_as_python
 from nonmarkov.processes.simulator import Simulator
-from nonmarkov.progress import _has_bar
+from nonmarkov.progress import quiet
 from nonmarkov.sources.load import load_within
 from nonmarkov.sweeping.grid import parameters_of
 
@@ -53,15 +53,13 @@ def work(job: Job, source: bytes | Path) -> Outcome | None:
             return None
         data = source.read_bytes() if isinstance(source, Path) else source
         _keep(received, job.source_key, data)
-    quiet = _has_bar.set(True)
     try:
-        return _outcome(job, data)
+        with quiet():
+            return _outcome(job, data)
     except Interrupted:  # A cell's unfinished result is no result of the sweep.
         raise KeyboardInterrupt from None
     except (Exception, SystemExit) as error:  # A user's code may raise anything.
         return failure(error)
-    finally:
-        _has_bar.reset(quiet)
 
 
 def _keep(kept: dict[Any, Any], key: Any, value: Any) -> None:
