@@ -50,8 +50,8 @@ def learn(
     Args:
         process: A process, or any source that `load` takes.
         state: A spec, a map from `nonmarkov.states` or a function of the history.
-        steps: For each run. By default 1,000 for each (state, action), from 10⁶ to 10⁸, and
-            at least 10⁷ with γ of 0.99 or more; or
+        steps: For each run. By default 1,000 or 100 / (1 − γ) for each (state, action),
+            whichever is more, from 10⁶ to 10⁸; or
             200,000 where the process or the map runs as Python, or where values are shared.
         runs: How many independent tables to learn.
         base: How many values a digit has in the exact mode, 8 by default. Giving it rules out

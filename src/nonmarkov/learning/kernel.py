@@ -123,9 +123,10 @@ def learn_until(
             if episode.status != TERMINATED:
                 value = table.choose_action(sampler, learner, lane, episode.reached, explore)
                 target += rules.gamma * value
-            elif rules.rate == 0:
+            else:
                 tally.endings += 1
-                tally.rate = max(tally.endings / tally.steps, SLOWEST_DECAY)
+                if rules.rate == 0:
+                    tally.rate = max(tally.endings / tally.steps, SLOWEST_DECAY)
             table.learn_from(episode, action, target, rules, tally.rate)
             episode.state = episode.reached
             episode.age += 1

@@ -10,8 +10,9 @@ from nonmarkov.errors import InputError, Interrupted
 from nonmarkov.learning.flat import FlatKeeper, require_room
 from nonmarkov.learning.result import Learning
 from nonmarkov.learning.resuming import run_all
-from nonmarkov.learning.rules import Settings, learnable, rules_for
+from nonmarkov.learning.rules import Rules, Settings, learnable, rules_for
 from nonmarkov.learning.run import Run, Team, common_states, curve_of
+from nonmarkov.learning.settling import SETTLED, error_left, first_value, unsettled_note
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.sampling import LEARNING, notes_on, runs_as_python, sampler_for, seeds_for
@@ -31,15 +32,25 @@ def default_steps(process: Process, state_map: BoundMap) -> int:
     return min(max(1000 * state_map.size * process.actions.size, fewest, 10**6), 10**8)
 
 
+def _steps_to_settle(process: Process, state_map: BoundMap) -> int:
+    """After n visits, 1 / (1 + (1 − γ) n) of the first error is left."""
+    steps = default_steps(process, state_map)
+    if process.gamma == 1 or runs_as_python(process) or state_map.runs_as_python:
+        return steps
+    pairs = max(state_map.size * process.actions.size, 100)
+    return max(steps, min(round(pairs / SETTLED / (1 - process.gamma)), 10**8))
+
+
 def q_learn(process: Process, state_map: BoundMap, settings: Settings) -> Learning:
     """See `nonmarkov.learn`."""
     if not process.actions.is_finite:
         raise InputError(f"{process.name} has continuous actions; a flat table needs finite ones")
     process, runs = learnable(process), settings.runs
     require_room(runs, max(state_map.size, 1), process.actions.size)
-    steps = settings.steps or default_steps(process, state_map)
+    steps = settings.steps or _steps_to_settle(process, state_map)
     rules = rules_for(process, state_map, steps, settings)
-    first_values, lanes = _initial_table(settings.initial, state_map), 1
+    initial = settings.initial if settings.changed("initial") else first_value(process)
+    first_values, lanes = _initial_table(initial, state_map), 1
     if isinstance(process, Model) and not state_map.runs_as_python:
         lanes = min(max(int(steps * rules.restart / _FEWEST_EPISODES_A_LANE), 1), _MOST_LANES)
     group = [
@@ -60,8 +71,8 @@ def q_learn(process: Process, state_map: BoundMap, settings: Settings) -> Learni
         run_all(team, settings.checkpoint)
     except KeyboardInterrupt:
         begun = [run for run in group if run.steps] or group
-        raise Interrupted(_gather(process, state_map, begun, steps, first_values)) from None
-    return _gather(process, state_map, group, steps, first_values)
+        raise Interrupted(_gather(process, state_map, begun, steps, first_values, rules)) from None
+    return _gather(process, state_map, group, steps, first_values, rules)
 
 
 def _initial_table(initial: Any, state_map: BoundMap) -> Floats:
@@ -77,7 +88,12 @@ def _initial_table(initial: Any, state_map: BoundMap) -> Floats:
 
 
 def _gather(
-    process: Process, state_map: BoundMap, group: list[Run], steps: int, initial: Floats
+    process: Process,
+    state_map: BoundMap,
+    group: list[Run],
+    steps: int,
+    initial: Floats,
+    rules: Rules,
 ) -> Learning:
     state_map, rows = common_states(state_map, group)
     require_room(len(group), state_map.size, process.actions.size)
@@ -89,6 +105,7 @@ def _gather(
         table[own] = keeper.values[known]
         visits[own] += keeper.table.visits[known]
     q = tables.mean(axis=0)
+    left = error_left(q, visits, rules, group)
     return Learning(
         agent=Agent(state_map, np.where(visits > 0, q, -np.inf)),
         q=q,
@@ -100,5 +117,6 @@ def _gather(
         gamma=process.gamma,
         guarantee=GUARANTEE
         + _UNDISCOUNTED * (process.gamma == 1 and not isinstance(process, Model)),
-        notes=notes_on(process),
+        notes=notes_on(process) + unsettled_note(left),
+        converged=left <= SETTLED,
     )

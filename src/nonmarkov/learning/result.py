@@ -51,6 +51,9 @@ class Learning(Result):
     notes: tuple[str, ...] = ()
     mode: str = "flat"
     """How values were kept: "flat", "exact" or "shared"."""
+    converged: bool | None = None
+    """Whether, by an estimate, under 1% of the first values' error is left. Noise remains, and
+    rare states may lag. None in digits."""
 
     def q_of(self, state: Any, action: Any) -> float:
         """The learned value, by the user's own labels for the state and the action."""
