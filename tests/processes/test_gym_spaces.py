@@ -1,8 +1,10 @@
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
 
+import nonmarkov as nm
 from nonmarkov.errors import InputError
 from nonmarkov.processes.gym_spaces import from_gymnasium
 from nonmarkov.processes.spaces import Finite, Interval
@@ -58,3 +60,22 @@ def test_a_board_is_not_an_image():
 def test_refusals_say_how_to_pass_features(space, cause):
     with pytest.raises(InputError, match=f"{cause}.*TransformObservation"):
         from_gymnasium(space)
+
+
+@pytest.mark.parametrize("low", [-np.inf, -(2**60), 0])
+def test_neighbours_in_an_unbounded_integer_box_stay_apart(low):
+    class Parity(gymnasium.Env):
+        observation_space = spaces.Box(low, np.iinfo(np.int64).max, (1,), np.int64)
+        action_space = spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.number = self.np_random.integers(5)
+            return np.array([self.number]), {}
+
+        def step(self, action):
+            reward = float(action == self.number % 2)
+            return self.reset()[0], reward, True, False, {}
+
+    assert nm.learn(Parity(), steps=500).agent.states == 5
+    assert nm.solve(Parity(), steps=5000).value == 1

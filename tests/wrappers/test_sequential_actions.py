@@ -271,3 +271,9 @@ def test_one_hot_observations_are_laid_out_as_gymnasium_does(space):
     env.reset = lambda **settings: (space.sample() + 9, {})
     with pytest.raises(nm.InputError, match="is not in"):
         wrapped.reset()
+
+
+def test_a_loaded_wrapper_has_the_time_limit_that_will_cut_it():
+    wrapped = SequentialActions(gymnasium.make("FrozenLake-v1"), gamma=0.9)
+    assert nm.load(wrapped, tables=False).time_limit == 200
+    assert nm.load(gymnasium.wrappers.TimeLimit(wrapped, 30), tables=False).time_limit == 30

@@ -133,8 +133,8 @@ class Fitting:
         expected = self._lasting.fit(rows, lasted)
         strata, luck = Strata(rows.states, expected), lasted - expected
         # The stake that takes the most noise out of the last part is a mean over narrow escapes.
-        escapes = np.bincount(inverse, luck[goes_on].clip(0) + 1e-9)
-        escapes /= escapes.sum()
+        narrowness = luck[goes_on].clip(0) + 1e-9
+        escapes: Floats = np.bincount(inverse, narrowness) / narrowness.sum()
         policy: Ints = np.zeros((0, 0), dtype=np.int64)
         for turn in range(int(np.clip(_MOST_SEARCHES // len(states), 2, _MOST_IMPROVEMENTS))):
             before, policy = policy, self._greedy(states, offers, fields)
@@ -160,7 +160,8 @@ class Fitting:
 
     def _values(self, plan: _Plan) -> Floats:
         ahead = self._stake * plan.chances + self._future.terms.values(plan.chosen)
-        return plan.paid + self._gamma * ahead.clip(*self._range)
+        values: Floats = plan.paid + self._gamma * ahead.clip(*self._range)
+        return values
 
     def _evaluate(self, rows: Rows, places: Ints, plan: _Plan) -> Floats:
         """Sweeps toward the values of the chosen actions. Returns them less the stake, by place."""

@@ -111,7 +111,7 @@ class Regression:
     def errors(self, count: int) -> Floats:
         """[draw, term]: random errors as large as those that the weights may have."""
         root = np.linalg.cholesky(self._inverse + np.diag(_RIDGE * self._inverse.diagonal()))
-        return np.sqrt(self._variance) * self._rng.normal(size=(count, len(root))) @ root.T
+        return self._rng.normal(0, np.sqrt(self._variance), (count, len(root))) @ root.T
 
     def refit(self, rows: Rows, targets: Floats) -> Floats:
         """Fits the weights alone. Returns the residuals."""
@@ -122,7 +122,7 @@ class Regression:
         residuals = targets - self.terms.values(rows)
         # The Gram matrix is in single precision, so a large correction is itself corrected.
         for _ in range(4):
-            before, mean = self._spread(residuals), self.trust @ residuals / len(residuals)
+            before, mean = self._spread(residuals), float(self.trust @ residuals) / len(residuals)
             self.shift(mean, self.terms.correlations(rows, self.trust * (residuals - mean)))
             residuals = targets - self.terms.values(rows)
             self._variance = self._spread(residuals)

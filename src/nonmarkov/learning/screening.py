@@ -72,9 +72,9 @@ def propose(
         own, chosen = np.flatnonzero(families == family), strengths[members == family]
         if len(own) + len(chosen):
             own = own[np.argsort(-score[own])]
-            every, clear = np.append(score[own], chosen), np.count_nonzero(chosen > _CLEAR)
+            every, clear = np.append(score[own], chosen), int(np.sum(chosen > _CLEAR))
             bar = _bar(score[own], clear, len(every), share)
-            clear += np.count_nonzero(score[own] > max(bar, _CLEAR))
+            clear += int(np.sum(score[own] > max(bar, _CLEAR)))
             was_dense = 2 * np.count_nonzero(was_open[members == family]) > len(every)
             is_dense = clear >= max(_DENSE * len(every), 8) or _is_diffuse(every, was_dense)
             is_open = is_dense and family < _BUMP

@@ -13,6 +13,7 @@ MOST_FIELDS = 4096
 """The most numbers in one array. Tables need features, not pixels."""
 
 _FEWEST_PIXELS = 256
+_LOWEST = -(2**52)
 _USE_FEATURES = (
     "Reduce it to a few features first: "
     "gymnasium.wrappers.TransformObservation(env, features, space)."
@@ -36,7 +37,7 @@ def from_gymnasium(space: spaces.Space[Any]) -> Space:
             bounds = zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True)
             if np.issubdtype(space.dtype, np.floating):
                 return _array(space, [Interval(low, high) for low, high in bounds])
-            return _array(space, [Finite(high - low + 1, int(low)) for low, high in bounds])
+            return _array(space, [_whole_numbers(int(low), int(high)) for low, high in bounds])
         case spaces.Tuple():
             return Group(tuple(map(from_gymnasium, space.spaces)))
         case spaces.Dict():
@@ -46,6 +47,12 @@ def from_gymnasium(space: spaces.Space[Any]) -> Space:
         "Box, Tuple and Dict are. Convert it with Gymnasium's TransformObservation or "
         "TransformAction wrapper."
     )
+
+
+def _whole_numbers(low: int, high: int) -> Finite:
+    """Fields count from `low` in floats, so from a far lower one, neighbours would merge."""
+    low = max(low, _LOWEST) if high >= 0 else low
+    return Finite(high - low + 1, low)
 
 
 def _require_features(space: spaces.Space[Any]) -> None:

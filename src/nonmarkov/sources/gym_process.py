@@ -44,6 +44,18 @@ def _with_mask(method: Callable[..., Any], masks: MaskFinder) -> Callable[..., A
     return call
 
 
+def _limit_in_digits(env: Any) -> int | None:
+    """A limit inside the digit wrapper counts real steps, and one outside it counts digits."""
+    limits, digits = [], 1
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            limits.append(env._max_episode_steps * digits)
+        elif hasattr(env, "spells_actions"):
+            digits *= env.get_wrapper_attr("digits")
+        env = env.env
+    return min(limits, default=None)
+
+
 def from_environment(env: Any, gamma: float | None, tables: bool, budget: int | None) -> Process:
     """`budget` is the caller's limit on steps. Checking the tables must fit within it."""
     if isinstance(env, gymnasium.vector.VectorEnv):
@@ -57,7 +69,7 @@ def from_environment(env: Any, gamma: float | None, tables: bool, budget: int | 
     time_limit, masks = spec.max_episode_steps if spec else None, MaskFinder(env, actions)
     if env.has_wrapper_attr("spells_actions"):
         gamma = env.get_wrapper_attr("gamma") if gamma is None else gamma
-        time_limit = time_limit and time_limit * env.get_wrapper_attr("digits")
+        time_limit = _limit_in_digits(env)
     stepped = Environment(
         _with_mask(env.step, masks) if masks.has_method else env.step,
         reset=_with_mask(env.reset, masks) if masks.has_method else env.reset,
