@@ -15,6 +15,12 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# With a cache of its own, since cached code would have no checks.
+bounds: $(VENV)/has-test
+	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
+	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=0 NUMBA_CACHE_DIR=$$cache \
+	$(BIN)/pytest -q --disable-warnings tests/fuzzing
+
 docs: $(VENV)/has-docs
 	$(BIN)/mkdocs build --strict
 

@@ -124,7 +124,9 @@ class Fitting:
         # A place is a state under a mask. Steps that end go to one more place, worth 0.
         lasted = steps["goes_on"].astype(np.float64)
         goes_on = np.flatnonzero(lasted)
-        masks = np.unique(steps["offer"][goes_on, ADDRESS], return_inverse=True)[1]
+        addresses = steps["offer"][goes_on, ADDRESS]
+        _, met, same = np.unique(addresses, return_index=True, return_inverse=True)
+        masks = met[same]  # by when each was met, since addresses differ from run to run
         keys = masks * len(fields) + steps["reached"][goes_on]
         _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
         states, offers = steps["reached"][goes_on[first]], steps["offer"][goes_on[first]]
