@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.sparse.linalg import bicgstab
 
 from nonmarkov.problems.random_mdp import random_mdp
 from nonmarkov.processes.chains import can_reach, chain_values, resolve
+from nonmarkov.processes.sweeps import SweptSystem
 
 
 def walk(size):
@@ -58,3 +60,22 @@ def test_a_chain_too_slow_to_end_for_float64_has_no_value():
     values, error = chain_values(chain.tocsr(), -np.ones(size), gamma=1)
     assert np.isnan(values).all()
     assert error == np.inf
+
+
+def test_a_long_chain_in_no_order_is_not_taken_for_a_band():
+    size = 40_000  # The area of its band overflows 32 bits.
+    order = np.random.default_rng(0).permutation(size).astype(np.int32)
+    line = sparse.csr_array((np.ones(size - 1), (order[1:], order[:-1])), shape=(size, size))
+    assert resolve(line, np.ones(size))[order] == pytest.approx(np.arange(1, size + 1))
+
+
+@pytest.mark.parametrize("width", [1, 3, 30])
+def test_sweeps_solve_chains_with_self_loops_repeats_and_empty_rows(width):
+    rng, size = np.random.default_rng(width), 60
+    offsets = np.append(0, rng.integers(0, width + 1, size).cumsum())
+    entries = (rng.random(offsets[-1]) / width, rng.integers(0, size, offsets[-1]), offsets)
+    chain = sparse.csr_array(entries, shape=(size, size))
+    chain.indices[offsets[:-1][np.diff(offsets) > 0][::3]] = np.flatnonzero(np.diff(offsets))[::3]
+    source = rng.normal(size=size)
+    found, _ = SweptSystem(chain).solve(bicgstab, source, rtol=1e-12)
+    assert found == pytest.approx(np.linalg.solve(np.eye(size) - chain.toarray(), source))

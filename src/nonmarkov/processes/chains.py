@@ -1,7 +1,7 @@
 """Linear systems on Markov chains, solved with a bound on the error."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,13 @@ from scipy.linalg import lapack
 from scipy.sparse import csgraph, linalg
 
 from nonmarkov.arrays import Bools, Floats, Ints, Sparse
+from nonmarkov.processes.sweeps import SweptSystem
 
 _ALWAYS_FACTOR = 500
+_NARROW_BAND = 4
 _BAND_WASTE = 8
+_WIDE_ROW = 20
+"""Rows wider than this tend to mix in a few steps, too few to repay the setting up of sweeps."""
 _FIRST_ITERATIONS = 50
 _MOST_ITERATIONS = 1000
 _RESIDUAL = 1e-13
@@ -34,41 +38,63 @@ class Resolver:
     """
 
     def __init__(self, chain: Sparse, factor: bool = False) -> None:
-        size = chain.shape[0]
-        self._system = sparse.eye_array(size, format="csr") - chain
-        never_branches = np.diff(self._system.indptr).max(initial=0) <= 2
-        self._factor = factor or never_branches or size <= _ALWAYS_FACTOR
+        self._chain = chain = chain.tocsr()
+        self._factor = factor or chain.shape[0] <= _ALWAYS_FACTOR
+        if not self._factor:
+            widths = np.diff(chain.indptr)
+            moves = chain.indices - np.arange(len(widths), dtype=np.int32).repeat(widths)
+            never_branches = widths.max() <= 2 and np.diff(self._system.indptr).max() <= 2
+            self._factor = never_branches or np.abs(moves).max() <= _NARROW_BAND
 
     def solve(self, source: Floats) -> Floats:
         scale = np.abs(source).max(initial=0.0)
         if scale == 0:
             return np.zeros(len(source))
         if not self._factor:
-            guess = None
-            for method, rounds in self._attempts():
-                with np.errstate(all="ignore"):
-                    solution, _ = method(
-                        self._system, source / scale, guess, rtol=_RESIDUAL, maxiter=rounds
-                    )
-                    residual = np.abs(self._system @ solution - source / scale).max()
-                if residual <= 100 * _RESIDUAL * np.abs(solution).max() < np.inf:
-                    return np.asarray(solution * scale)
-                guess = solution if residual < 1 else None
+            with np.errstate(all="ignore"):
+                solution = self._iterate(source / scale)
+            if solution is not None:
+                return np.asarray(solution * scale)
             self._factor = True
         return np.asarray(self._solve_directly(source))
 
-    def _attempts(self) -> Iterator[tuple[Any, int]]:
-        yield linalg.bicgstab, _FIRST_ITERATIONS
+    def _iterate(self, source: Floats) -> Floats | None:
+        """Each attempt corrects the best solution so far. `source` has the size 1."""
+        solution, left, size = np.zeros(len(source)), source, 1.0
+        for attempt in self._attempts():
+            better = solution + size * attempt(left / size, rtol=_RESIDUAL / size)[0]
+            residual = source + self._chain @ better - better
+            largest = np.abs(residual).max()
+            if largest <= 100 * _RESIDUAL * np.abs(better).max() < np.inf:
+                return np.asarray(better)
+            if largest < size:
+                solution, left, size = better, residual, largest
+        return None
+
+    def _attempts(self) -> Iterator[Callable[..., Any]]:
+        if self._chain.nnz > _WIDE_ROW * self._chain.shape[0]:
+            yield partial(linalg.bicgstab, self._system, maxiter=_FIRST_ITERATIONS)
+        else:
+            yield partial(self._swept.solve, linalg.bicgstab, maxiter=_FIRST_ITERATIONS)
         if self._bandwidth > _FIRST_ITERATIONS:
-            yield linalg.bicgstab, min(self._bandwidth, _MOST_ITERATIONS)
+            rounds = min(self._bandwidth, _MOST_ITERATIONS)
+            yield partial(self._swept.solve, linalg.bicgstab, maxiter=rounds)
         if self._bandwidth > _MOST_ITERATIONS:
-            yield linalg.lgmres, 20
+            yield partial(self._swept.solve, linalg.lgmres, maxiter=20)
+
+    @cached_property
+    def _swept(self) -> SweptSystem:
+        return SweptSystem(self._chain)
+
+    @cached_property
+    def _system(self) -> Sparse:
+        return sparse.eye_array(self._chain.shape[0], format="csr") - self._chain
 
     @cached_property
     def _solve_directly(self) -> Any:
         entries, size = self._system.tocoo(), self._system.shape[0]
         diagonals = entries.row - entries.col
-        below, above = diagonals.max(initial=0), -diagonals.min(initial=0)
+        below, above = int(diagonals.max(initial=0)), -int(diagonals.min(initial=0))
         if (2 * below + above + 1) * size <= _BAND_WASTE * entries.nnz:
             shape = (size, 2 * below + above + 1)  # LAPACK's layout, with room for pivoting
             places = (entries.col, below + above + diagonals)
