@@ -81,3 +81,23 @@ def test_the_action_really_taken_enters_the_state():
     assert repeater.step(0, -1, mask=[0, 1, 0]) == 1
     with pytest.raises(nm.InputError, match="the observation 2"):
         repeater.step(2, -1)
+
+
+@pytest.mark.parametrize("gamma", [0.9, 1])
+@pytest.mark.parametrize("seed", range(5))
+def test_an_agent_without_memory_obeys_masks_and_ignores_where_it_never_goes(gamma, seed):
+    rng, size = np.random.default_rng(seed), 12
+    moves = rng.random((3, size, size))
+    moves[:, :8, 8:] = 0
+    moves /= moves.sum(axis=2, keepdims=True)
+    rewards, mask = rng.normal(size=(size, 3)), rng.random((size, 3)) < 0.5
+    rewards[8:], mask[:, 2] = 1e15, True
+    start = np.eye(size)[[1, 4]].mean(axis=0)
+    model = nm.Model.from_arrays(moves, rewards, gamma, start=start, terminal=[0], mask=mask)
+    labels, q = np.arange(size) % 4, rng.normal(size=(4, 3))
+    earned = nm.evaluate(model, nm.Agent(nm.states.Table(labels).bind(model.interface), q))
+    live = np.arange(1, 8)
+    actions = np.where(mask, q[labels], -np.inf).argmax(axis=1)[live]
+    system = np.eye(7) - gamma * moves[actions, live][:, live]
+    expected = start[live] @ np.linalg.solve(system, rewards[live, actions])
+    assert earned.interval == pytest.approx((expected, expected), abs=1e-10)

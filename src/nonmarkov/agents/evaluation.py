@@ -1,18 +1,21 @@
 """What an agent earns: exactly on a model, and from fresh episodes otherwise."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
 from nonmarkov.agents.agent import Agent
 from nonmarkov.agents.translating import translated
-from nonmarkov.arrays import Floats
+from nonmarkov.arrays import Bools, Floats, Sparse
 from nonmarkov.errors import InputError
 from nonmarkov.processes.chains import chain_values
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
 from nonmarkov.results import Result
-from nonmarkov.states.product import Product, product
+from nonmarkov.states.product import product
 
 _LONGEST_FOLLOWED = 100_000
 """An episode that outlasts this many steps counts as one that does not end."""
@@ -34,6 +37,12 @@ class Evaluation(Result):
     notes: tuple[str, ...] = ()
 
 
+class _Chain(NamedTuple):
+    transitions: Sparse
+    rewards: Floats
+    start: Floats
+
+
 def evaluate_agent(
     process: Process,
     agent: Agent,
@@ -53,7 +62,7 @@ def evaluate_agent(
 
 def exact_evaluation(model: Model, agent: Agent) -> Evaluation | None:
     """None if the agent's memory on this model is too large to list."""
-    chain = product(model, agent.state, agent.acting_table)
+    chain = _chain_of(model, agent)
     if chain is None:
         return None
     value, error = _from_start(chain, model.gamma)
@@ -71,20 +80,48 @@ def exact_evaluation(model: Model, agent: Agent) -> Evaluation | None:
     )
 
 
-def _from_start(chain: Product, gamma: float) -> tuple[float, float]:
-    values, error = chain_values(chain.transitions, chain.rewards[:, 0], gamma)
+def _chain_of(model: Model, agent: Agent) -> _Chain | None:
+    """Only what the agent can reach. With no memory on an MDP, it is some of the model's rows."""
+    if not model.is_mdp or agent.state.by_observation is None:
+        pairs = product(model, agent.state, agent.acting_table)
+        if pairs is None:
+            return None
+        return _Chain(pairs.transitions, pairs.rewards[:, 0], pairs.start)
+    q = agent.acting_table[agent.state.by_observation]
+    if model.mask is not None:
+        q = np.where(model.mask, q, -np.inf)
+    rows = np.arange(model.n_states) * model.n_actions + q.argmax(axis=1)
+    moves = model.transitions[rows]
+    if (reached := _reached(moves, model.start)).all():
+        return _Chain(moves, model.rewards.ravel()[rows], model.start)
+    rewards = model.rewards.ravel()[rows[reached]]
+    return _Chain(moves[reached][:, reached], rewards, model.start[reached])
+
+
+def _reached(moves: Sparse, start: Floats) -> Bools:
+    """Searches from one further state, which leads to the start."""
+    size = len(start)
+    graph = sparse.vstack([moves, sparse.csr_array(start[None])], format="csr")
+    graph.resize((size + 1, size + 1))
+    reached = np.zeros(size + 1, dtype=np.bool_)
+    reached[csgraph.breadth_first_order(graph, size, return_predecessors=False)] = True
+    return reached[:-1]
+
+
+def _from_start(chain: _Chain, gamma: float) -> tuple[float, float]:
+    values, error = chain_values(chain.transitions, chain.rewards, gamma)
     first = np.flatnonzero(chain.start)
     with np.errstate(invalid="ignore"):
         return float(chain.start[first] @ values[first]), error
 
 
-def _episode_return(model: Model, chain: Product) -> tuple[float | None, float]:
+def _episode_return(model: Model, chain: _Chain) -> tuple[float | None, float]:
     if model.time_limit is None:
         return _from_start(chain, gamma=1) if model.ends.any() else (None, 0.0)
     total, forward = 0.0, chain.transitions.T
     present: Floats = chain.start
     for _ in range(min(model.time_limit, _LONGEST_FOLLOWED)):
-        total += float(present @ chain.rewards[:, 0])
+        total += float(present @ chain.rewards)
         present = forward @ present
         if present.sum() < 1e-18:
             return total, 0.0
