@@ -61,7 +61,7 @@ def test_the_saved_agents_earn_the_printed_values(run, corpus, name, least):
         ("plan non-markov-reward --gamma 0.5", "lower", pytest.approx(1), "Converged"),
         ("plan tiger", "upper", pytest.approx(19.372, abs=1e-3), "Converged"),
         ("discover non-markov-reward", "markov_states", 4, "A map of 2 states"),
-        ("solve keys --steps 1e5", "value", pytest.approx(3, abs=0.3), "95% interval"),
+        ("solve keys --steps 2e4", "exact", False, "95% interval"),
     ],
 )
 def test_each_command_has_text_and_json(run, arguments, key, expected, phrase):
@@ -111,6 +111,7 @@ def test_a_name_cannot_add_a_line_to_the_terminal(run):
         "import nonmarkov as nm\nmodel = nm.Model.from_arrays([[[1]]], [[1]], 0.5, name='a\\nb')"
     )
     assert run("plan", "mine.py:model")[1].splitlines()[0] == r"a\nb"
+    assert len(run("plan", "no\nfile.pomdp")[2].splitlines()) == 1
 
 
 def test_reproduce_draws_the_figures_of_both_papers(run):

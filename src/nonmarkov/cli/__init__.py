@@ -8,7 +8,7 @@ import typer
 from nonmarkov.cli import aggregating, commands, listing, recording, reproducing, sweeping
 from nonmarkov.cli.common import app
 from nonmarkov.errors import InputError
-from nonmarkov.terminal import inert_lines
+from nonmarkov.terminal import inert
 
 # Importing a module registers its commands.
 __all__ = ["aggregating", "commands", "listing", "main", "recording", "reproducing", "sweeping"]
@@ -20,7 +20,7 @@ app.registered_commands.sort(key=lambda command: command.name not in _FIRST)
 class _AboveTheBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         """Looks stderr up each time, as a progress bar replaces it."""
-        print(inert_lines(self.format(record)), file=sys.stderr)
+        print(inert(self.format(record)), file=sys.stderr)
 
 
 _HANDLER = _AboveTheBar()
@@ -34,5 +34,5 @@ def main() -> None:
     try:
         app(prog_name="nonmarkov")
     except InputError as error:
-        typer.echo(inert_lines(f"Error: {error}"), err=True)
+        typer.echo(inert(f"Error: {error}"), err=True)
         sys.exit(2)

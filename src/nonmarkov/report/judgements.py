@@ -25,7 +25,7 @@ from nonmarkov.report.answers import (
     sentences,
     subject,
 )
-from nonmarkov.report.words import counted, margins, number, rough, rounded
+from nonmarkov.report.words import counted, number, rough, rounded, span
 from nonmarkov.states import Spec
 
 
@@ -77,7 +77,7 @@ def _tested(verdict: SampledVerdict) -> str:
 
 
 def _bounded(interval: tuple[float, float]) -> str:
-    return f"at least {number(interval[0])}" if interval[1] == math.inf else margins(interval)
+    return f"at least {number(interval[0])}" if interval[1] == math.inf else span(interval)
 
 
 def _is_free(verdict: Verdict) -> bool:

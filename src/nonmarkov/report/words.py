@@ -25,12 +25,13 @@ def rounded(value: float, interval: tuple[float, float]) -> str:
     width = interval[1] - interval[0]
     if not _ROUNDING_ERROR * abs(value) < width < math.inf:
         return number(value)
-    return f"{round(value, max(1 - math.floor(math.log10(width)), 0)) + 0.0:.12g}"
+    short = round(value, max(1 - math.floor(math.log10(width)), 0))
+    return f"{short:.12g}" if short else f"{value + 0.0:.1g}"  # which side of 0 it is on matters
 
 
 def rough(value: float) -> str:
     """An estimate whose interval is not at hand."""
-    return rounded(value, (0, abs(value) / 10))
+    return rounded(value, (0, abs(value) / 100))
 
 
 def margins(interval: tuple[float, float]) -> str:
