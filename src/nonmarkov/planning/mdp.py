@@ -7,6 +7,7 @@ rows of probabilities are scaled to sum to exactly 1. That holds even when time 
 import numpy as np
 
 from nonmarkov.errors import positive
+from nonmarkov.planning.mdp_banded import iterate_banded
 from nonmarkov.planning.mdp_episodic import Merged, towards_end
 from nonmarkov.planning.mdp_exact import Evaluator, can_end, solve_exactly
 from nonmarkov.planning.mdp_mixing import iterate_mixing
@@ -82,6 +83,8 @@ def _discounted(table: Table, tolerance: float, deadline: Deadline) -> Solution:
     if front == np.inf:
         backup.start()
         iterate_mixing(values, backup, tolerance, deadline)
+    else:
+        iterate_banded(values, backup, tolerance, deadline)
     if backup.error > max(tolerance, 2 * backup.noise):
         error, residual = backup.error, 0.7 * tolerance * (1 - table.gamma)
         swept = iterate_ordered(table, residual, _rounds(front), deadline)
