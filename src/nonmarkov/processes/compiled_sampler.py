@@ -1,7 +1,9 @@
 """Compiles a simulator's functions, when Numba accepts them, for kernels to call directly."""
 
 import inspect
+import operator
 import warnings
+from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -19,6 +21,7 @@ from nonmarkov.processes.environment import Environment
 from nonmarkov.processes.sampler import MOST_SYMBOLS, TERMINATED, UNOBSERVED, Masks, masks_of
 from nonmarkov.processes.simulator import Simulator, as_python
 from nonmarkov.processes.spaces import Array, Finite, Space
+from nonmarkov.saving.fingerprints import fingerprint
 
 
 class _BadOutcome(InputError):
@@ -127,7 +130,9 @@ def _refuse(observation: float, reward: float, count: int) -> tuple[int, float, 
     return 0, 0.0, 0
 
 
+_COMPILED_PARTS = ("step", "reset", "observations", "actions", "memory")
 _attempts: "WeakKeyDictionary[Simulator, Compiled | str]" = WeakKeyDictionary()
+_recent: "deque[tuple[list[Any], str, Compiled]]" = deque(maxlen=8)
 
 
 def compiled(simulator: Simulator, with_arrays: bool = False) -> Compiled | str:
@@ -138,7 +143,7 @@ def compiled(simulator: Simulator, with_arrays: bool = False) -> Compiled | str:
     if not with_arrays and not isinstance(simulator, Environment) and _has_arrays(simulator):
         return "its observations or actions have several fields"
     if simulator not in _attempts:
-        _attempts[simulator] = _attempt(simulator)
+        _attempts[simulator] = _reused_or_attempted(simulator)
     return _attempts[simulator]
 
 
@@ -179,6 +184,17 @@ def _ranges(space: Space) -> Ints:
 def _is_plain(space: Space) -> bool:
     is_row = isinstance(space, Array) and len(space.shape) == 1
     return isinstance(space, Finite) or (is_row and space.is_finite)
+
+
+def _reused_or_attempted(simulator: Simulator) -> Compiled | str:
+    """A copy, as from `with_gamma`, shares the code unless a variable that it reads changed."""
+    parts = [getattr(simulator, name, None) for name in _COMPILED_PARTS]
+    for known, digest, code in tuple(_recent):
+        if all(map(operator.is_, known, parts)) and digest == fingerprint(parts):
+            return code
+    if isinstance(attempt := _attempt(simulator), Compiled):
+        _recent.append((parts, fingerprint(parts), attempt))
+    return attempt
 
 
 def _attempt(simulator: Simulator) -> Compiled | str:
