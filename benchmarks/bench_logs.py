@@ -1,9 +1,11 @@
 """`check`, `learn` and `solve` from logs, against processes whose truth is known."""
 
+import json
 import resource
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import gymnasium
@@ -14,6 +16,9 @@ import popgym
 
 import nonmarkov as nm
 from benchmarks.measuring import corpus, cpu_seconds, print_table, require
+from nonmarkov.experience.checking import verdict_on
+from nonmarkov.offline.episodes import Episodes
+from nonmarkov.progress import Deadline
 from tests import logged_tasks as tasks
 
 LOGS = 100
@@ -26,6 +31,7 @@ WORLDS = {
     "Hidden states": tasks.hidden_world,
     "Hidden, cut at 30, gamma 0.99": lambda seed: tasks.hidden_world(seed, gamma=0.99, length=30),
     "Hidden, ending, gamma 1": lambda seed: tasks.hidden_world(seed, gamma=1.0, ending=0.1),
+    "A hidden load that actions build up": tasks.tiring_world,
 }
 REAL = {
     "human_reversal_3arm.csv": "--reward outcome --ignore correct --ignore block",
@@ -33,36 +39,46 @@ REAL = {
 }
 
 
+def is_rejected(log):
+    """The test that `check` runs, without the agents that it goes on to value."""
+    state = nm.states.parse("obs").bind(log.interface)
+    verdict, _ = verdict_on(Episodes.of(log).batch, state, log.gamma, 0.05, None, Deadline(None))
+    return verdict.status == "not_uniform"
+
+
 def rejections(logs=LOGS):
-    worlds = {
-        "Uniform, not Markov": tasks.uniform_world,
-        "Not uniform": lambda seed: tasks.uniform_world(seed, gap=2.0),
-    }
-    for name, make in worlds.items():
-        row = [name]
-        for policy in POLICIES.values():
-            verdicts = (nm.check(make(seed).log(policy, seed=seed)) for seed in range(logs))
-            row.append(sum(verdict.status == "not_uniform" for verdict in verdicts) / logs)
-        yield row
+    for name, gap in (("Uniform, not Markov", 0.0), ("Not uniform", 2.0)):
+        worlds = list(enumerate(tasks.uniform_world(seed, gap=gap) for seed in range(logs)))
+        counts = [
+            sum(is_rejected(world.log(policy, seed=seed)) for seed, world in worlds)
+            for policy in POLICIES.values()
+        ]
+        require(min(counts) >= 0.9 * logs if gap else max(counts) <= 0.08 * logs, counts)
+        yield name, *counts
 
 
-def coverage(logs=LOGS):
+def coverage(each=15, first=0):
     """The logging policies take turns. The behaviour's truth is from a far longer log."""
+    totals = np.zeros(4, int)
     for name, make in WORLDS.items():
-        covered = better = falsely = 0
-        for seed in range(logs):
+        covered, better, falsely, widths = 0, 0, 0, []
+        for seed in range(first, first + each):
             world, policy = make(seed), list(POLICIES.values())[seed % len(POLICIES)]
             policy = tasks.nearly_best(world) if name == EXPERT else policy
             result = nm.solve(world.log(policy, seed=seed))
             truth = world.truth(result.agent, 10_000)
             covered += result.interval[0] <= truth <= result.interval[1]
+            widths.append(result.interval[1] - result.interval[0])
             if result.comparison == "better":
                 better += 1
-                falsely += truth < world.logged_value(policy)
-        yield name, logs, covered, better, falsely
+                falsely += truth < world.logged_value(policy, 100_000)
+        totals += (each, covered, better, falsely)
+        yield name, each, covered, better, falsely, float(np.median(widths))
+    yield "All", *totals, ""
+    require(totals[1] >= 0.9 * totals[0] and totals[3] <= 0.05 * totals[0], totals)
 
 
-def sepsis(logs=LOGS, steps=20_000):
+def sepsis(logs, steps):
     env = gymnasium.make("Sepsis/ICU-Sepsis-v2")
     model, rejected, covered, widths = nm.load(env, gamma=1), 0, 0, []
     for seed in range(logs):
@@ -98,31 +114,55 @@ def _command(*words):
 def real_logs(folder):
     for name, options in REAL.items():
         words = ["solve", folder / "logs" / name, "--action", "choice", "--step", "trial"]
+        words.append("--json")
         seconds, _, text = min(_command(*words, *options.split()) for _ in range(2))
-        yield name, seconds, text.split("\n")[2]
+        feature = json.loads(text)["verdict"]["feature"]
+        state = str(json.loads(text)["agent"])
+        require("reversal" not in name or ("action" in state and "reward" in state), state)
+        yield name, seconds, feature, json.loads(text)["states"]
 
 
-def large_log(folder, rows):
+def large_log(folder, rows, is_wide):
     rng, path = np.random.default_rng(0), folder / f"{rows}.parquet"
     seen, done = rng.integers(0, 20, rows), rng.integers(0, 4, rows)
     paid = (done == np.roll(seen, 2) % 4) + rng.normal(size=rows)
     table = {"episode": np.arange(rows) // 100, "obs": seen, "action": done, "reward": paid}
+    if is_wide:
+        table["stage"], table["episode"] = table.pop("obs"), np.arange(rows) // (rows // 2)
+        table["site"] = pl.Series(list("abcde")).gather(rng.integers(0, 5, rows))
+        table |= {"level": rng.normal(size=rows), "flag": rng.integers(0, 2, rows)}
     pl.DataFrame(table).write_parquet(path)
     seconds, gigabytes, text = _command("check", path)
-    require("lag(obs, 2)" in text, text)
-    return f"{rows:,}", seconds, gigabytes
+    require(("lag(obs['stage'], 2)" if is_wide else "lag(obs, 2)") in text, text)
+    shape = "4 columns, 2 episodes" if is_wide else "1 column, episodes of 100"
+    return f"{rows:,}", shape, seconds, gigabytes
 
 
-def run():
-    print_table("Share of logs rejected, by logging policy", ["State", *POLICIES], rejections())
-    header = ["Process", "Logs", "Covered", "Called better", "Falsely"]
+def accuracy():
+    print_table(f"Of {LOGS} logs: rejected, by logging policy", ["State", *POLICIES], rejections())
+    header = ["Process", "Logs", "Covered", "Called better", "Falsely", "Median width"]
     print_table("Values of what solve returns", header, coverage())
+
+
+def named_logs():
     header = ["Steps", "Logs", "Rejected", "Covered", "Median width"]
-    print_table("ICU-Sepsis, expert policy", header, (sepsis(20, n) for n in (20_000, 200_000)))
+    rows = (sepsis(*size) for size in ((10, 20_000), (2, 200_000)))
+    print_table("ICU-Sepsis, expert policy", header, rows)
     with tempfile.TemporaryDirectory() as name:
         header = ["Log", "CPU s", "State", "Live score"]
         print_table("From 100,000 random steps", header, [repeat_previous(Path(name))])
-        if folder := corpus():
-            print_table("Real logs", ["Log", "CPU s", "Answer"], real_logs(folder))
-        sizes = (large_log(Path(name), rows) for rows in (10**6, 10**7))
-        print_table("check on Parquet", ["Rows", "CPU s", "GB"], sizes)
+    if folder := corpus():
+        print_table("Real logs", ["Log", "CPU s", "The row lacks", "States"], real_logs(folder))
+
+
+def scale():
+    with tempfile.TemporaryDirectory() as name:
+        cases = product((10**6, 10**7), (False, True))
+        rows = (large_log(Path(name), *case) for case in cases)
+        print_table("check on Parquet", ["Rows", "Log", "CPU s", "Peak GB so far"], rows)
+
+
+def run():
+    accuracy()
+    named_logs()
+    scale()

@@ -102,6 +102,18 @@ def uniform_world(seed, states=9, shown=3, actions=2, gap=0.0, **settings):
     return replace(world, pays=q - world.gamma * world.moves @ q.max(axis=1))
 
 
+def tiring_world(seed, levels=12, **settings):
+    """Action 1 pays now, and adds to a hidden load that fades slowly and costs more than that."""
+    load, rng = np.arange(levels), np.random.default_rng(seed)
+    rising, falling = 0.6 * (1 - load / (levels - 1)), 0.6 * load / (levels - 1)
+    moves = np.zeros((levels, 2, levels))
+    moves[:, 0] = np.diag(1 - falling) + np.diag(falling[1:], -1)
+    moves[:, 1] = np.diag(1 - rising) + np.diag(rising[:-1], 1)
+    pays = np.arange(2) - rng.uniform(2, 4) * (load / levels)[:, None]
+    settings = {"gamma": 0.99, "length": 60} | settings
+    return World(moves, pays, 0 * load, np.eye(levels)[0], **settings)
+
+
 def at_random(seen, done, paid, actions, rng):
     return rng.randrange(actions)
 

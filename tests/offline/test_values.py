@@ -89,7 +89,7 @@ def test_a_final_outcome_that_every_step_adds_to():
     paid[:, -1] = (seen == done).mean(axis=1)
     log = Log.from_arrays(seen.ravel(), done.ravel(), paid.ravel(), paid.ravel() > 0, gamma=1)
     result = nm.evaluate(log, agent_for(log, [0, 1]))
-    assert result.interval[0] < 1 < result.interval[1] < 1.3
+    assert result.interval[0] < 1 < result.interval[1] < 1.35
     assert result.comparison == "better"
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from nonmarkov.agents.agent import Agent
 from nonmarkov.agents.digit_agent import DigitAgent
+from nonmarkov.agents.widening import widened
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.compiling import struct
 from nonmarkov.errors import InputError
@@ -111,6 +112,8 @@ def translated(agent: Agent, process: Process) -> Agent:
         _require_alike(own.observations, given.observations)
         _require_alike(own.actions, given.actions)
         actions = _actions(own.actions, given.actions)
+        labels = [getattr(field, "names", None) or () for field in given.observations.fields]
+        agent = widened(agent, labels)
         state = _TranslatedMap(agent.state, given, np.maximum(actions, 0))
     except InputError as error:
         raise InputError(f"the agent's log does not fit {process.name}: {error}") from None

@@ -15,8 +15,10 @@ from nonmarkov.errors import InputError, Interrupted, whole_number
 from nonmarkov.experience.checking import verdict_on
 from nonmarkov.experience.joining import with_features
 from nonmarkov.experience.results import SampledVerdict
+from nonmarkov.experience.selecting import Features
 from nonmarkov.learning.result import Curve
 from nonmarkov.offline.cautious import Fit
+from nonmarkov.offline.context import in_the_present
 from nonmarkov.offline.episodes import Episodes
 from nonmarkov.offline.matching import in_spaces
 from nonmarkov.offline.results import (
@@ -39,6 +41,10 @@ _GAIN_STEPS = 150_000
 """`check` tests every step, but learns and values its agents on this many."""
 _GUARANTEE = "it takes no action without support, except the most logged one where it falls back"
 _OUTSIDE_AGENT = "The interval holds only if the agent was not chosen by looking at these episodes."
+_COARSE_BINS = (
+    "What the state lacks is in the row itself: the log is too short for bins as fine as its "
+    "continuous columns need. That is no sign that memory is needed."
+)
 
 
 def _study(log: Log, seconds: float | None, steps: int | None, seed: int) -> Study:
@@ -52,6 +58,11 @@ def _map(study: Study, state: Any) -> BoundMap:
         return study.last_observation
     state_map = map_for(log, state)
     return study.last_observation if str(state_map) == "obs" else state_map
+
+
+def _notes_on_bins(study: Study, state_map: BoundMap, guilty: list[Features]) -> tuple[str, ...]:
+    is_binned = state_map is study.last_observation and not study.log.observations.is_finite
+    return (_COARSE_BINS,) * bool(is_binned and guilty and in_the_present(guilty[0]) == guilty[0])
 
 
 def check_log(
@@ -73,14 +84,15 @@ def check_log(
     )  # frees the whole
     verdict, guilty = verdict_on(batch, state_map, study.sight, level, tolerance, study.deadline)
     del batch
-    plain = study.fit(state_map)
+    notes = _notes_on_bins(study, state_map, guilty)
+    plain = study.fit(state_map := study.for_acting(state_map))
     judged = study.judge(plain.agent, plain)
     found = {each.name: getattr(verdict, each.name) for each in fields(SampledVerdict)}
     found |= {
         "gamma": log.gamma,
         "steps": steps,
         "consequences": Consequences(agent=plain.agent, value=judged.estimate.value),
-        "notes": judged.notes + verdict.notes,
+        "notes": judged.notes + verdict.notes + notes,
     }
     if guilty:
         richer = study.fit(with_features(state_map, guilty[0], study.episodes.learning))
@@ -91,7 +103,7 @@ def check_log(
 
 def learn_from_log(log: Log, state: Any, steps: int | None, seed: int) -> LoggedLearning:
     study = _study(log, None, steps, seed)
-    fitted, batch = study.fit(_map(study, state)), study.episodes.learning
+    fitted, batch = study.fit(study.for_acting(_map(study, state))), study.episodes.learning
     judged = study.judge(fitted.agent, fitted)
     reward, value = np.array([[batch.rewards.mean()]]), np.array([[judged.estimate.value]])
     return LoggedLearning(
@@ -126,7 +138,8 @@ def solve_log(
 ) -> LoggedSolution:
     study = _study(log, seconds, steps, seed)
     batch, state_map = study.episodes.batch, _map(study, state)
-    verdict, _ = verdict_on(batch, state_map, study.sight, _LEVEL, None, study.deadline)
+    verdict, guilty = verdict_on(batch, state_map, study.sight, _LEVEL, None, study.deadline)
+    notes = verdict.notes + _notes_on_bins(study, state_map, guilty)
     found, was_stopped = _discover(study, state_map, None)
     shared = ["agent", "value", "states", "episode_return", "memoryless_value", "converged"]
     shared += ("frontier", "steps", "seconds", "notes", *(each.name for each in fields(FromLog)))
@@ -135,7 +148,7 @@ def solve_log(
         exact=False,
         learned_agent=found.agent,
         learned_value=found.value,
-        verdict=replace(verdict, gamma=log.gamma),
+        verdict=replace(verdict, gamma=log.gamma, notes=notes),
         gamma=log.gamma,
     )
     if was_stopped:
@@ -145,7 +158,7 @@ def solve_log(
 
 def _discover(study: Study, start: BoundMap, most: int | None) -> tuple[LoggedDiscovery, bool]:
     """Also whether Ctrl-C stopped the search."""
-    search, was_stopped = Search(study, start, most), False
+    search, was_stopped = Search(study, study.for_acting(start), most), False
     try:
         converged = search.run()
     except KeyboardInterrupt:
@@ -158,6 +171,7 @@ def _discover(study: Study, start: BoundMap, most: int | None) -> tuple[LoggedDi
             smaller = search.fitted(each).agent
             if smaller.states < frontier[0].states:
                 frontier.insert(0, FrontierPoint(smaller.states, each.estimate.value, smaller))
+    memoryless = study.fit(study.for_acting(study.last_observation))
     unfinished = "The search was stopped." if was_stopped else "The search ran out of time."
     found = LoggedDiscovery(
         state=agent.state.source,
@@ -169,7 +183,7 @@ def _discover(study: Study, start: BoundMap, most: int | None) -> tuple[LoggedDi
         upper=None,
         converged=converged,
         episode_return=judged.episode_return,
-        memoryless_value=study.value(study.fit(study.last_observation).agent).value,
+        memoryless_value=study.value(memoryless.agent).value,
         steps=len(study.episodes.batch),
         seconds=study.deadline.elapsed,
         notes=judged.notes + (unfinished,) * (not converged),

@@ -3,21 +3,25 @@
 They follow from the spaces and the batch alone. Each list has its simpler features first.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, permutations, product, zip_longest
+from itertools import chain, combinations, islice, permutations, product, zip_longest
 
 import numpy as np
 
 from nonmarkov.arrays import Floats
 from nonmarkov.experience.batch import MOST_CODE, Batch
-from nonmarkov.processes.spaces import Array, Finite, Group, Space
+from nonmarkov.processes.column_spaces import Listed, Range
+from nonmarkov.processes.spaces import Array, Finite, Group, Interval, Space
 
 LONGEST_LAG = 256
 _SHORT_LAG = 8
 _LONGEST_PERIOD = 12
 _MOST_VALUES = 32
 """A field with more values than this is not compared with each."""
+_MOST_UNBINNED = 16
+"""A log's column of whole numbers with more values than this is also tried in bins."""
+_LONGEST_LABEL = 200
 _DEEPEST_PILE = 1024
 _BIN_COUNTS = (2, 4, 8)
 _GRID_CELLS = 1500
@@ -32,6 +36,12 @@ class Source:
 
     text: str
     values: range
+    labels: tuple[str, ...] = ()
+    """A log's own values, as a spec writes them."""
+
+    @property
+    def literals(self) -> Sequence[str | int]:
+        return self.labels or self.values
 
 
 def field_names(space: Space, name: str) -> list[str]:
@@ -45,10 +55,31 @@ def field_names(space: Space, name: str) -> list[str]:
 
 def finite_sources(space: Space, name: str) -> list[Source]:
     return [
-        Source(text, range(field.start, field.start + field.count))
+        Source(text, range(field.start, field.start + field.count), _labels(field))
         for text, field in zip(field_names(space, name), space.fields, strict=True)
         if isinstance(field, Finite) and field.count > 1
     ]
+
+
+def _labels(field: Finite) -> tuple[str, ...]:
+    if not isinstance(field, Listed):
+        return ()
+    values = field.values[: 2 * _MOST_VALUES]
+    written = (
+        repr(value if type(value) in (int, float) else field.name(at))
+        for at, value in enumerate(values)
+    )
+    return tuple(
+        text if len(text) <= _LONGEST_LABEL else str(at) for at, text in enumerate(written)
+    )
+
+
+def _is_measure(text: str, field: Finite | Interval) -> bool:
+    """Whether near values are alike. Those of a column called `obs` or `state` need not be."""
+    if not isinstance(field, Finite):
+        return True
+    is_named = text.startswith(("obs['", 'obs["')) and text.casefold() != "obs['state']"
+    return isinstance(field, Range) and field.count > _MOST_UNBINNED and is_named
 
 
 def binned(text: str, samples: Floats, count: int) -> list[Source]:
@@ -77,18 +108,26 @@ def measures(batch: Batch, changes: bool = False) -> list[tuple[str, Floats]]:
     seen, fields, rows = batch.interface.observations, batch.rows.fields, batch.before
     found: list[tuple[str, Floats]] = []
     for at, (text, field) in enumerate(zip(field_names(seen, "obs"), seen.fields, strict=True)):
-        if not isinstance(field, Finite) and len(found) < MOST_FIELDS:
+        if _is_measure(text, field) and len(found) < MOST_FIELDS:
             change = (f"{text} - lag({text}, 1)", fields[rows + 1, at] - fields[rows, at])
-            found.append(change if changes else (text, fields[rows, at]))
+            start = field.start if isinstance(field, Finite) else 0
+            found.append(change if changes else (text, fields[rows, at] + start))
     return found
 
 
-def grid(batch: Batch, changes: bool = False, cells: int = _GRID_CELLS) -> tuple[str, ...]:
-    """The last observation, with its continuous fields in learned bins; and their changes."""
-    fields = measures(batch)[:_MOST_GRID_FIELDS]
+def grid(
+    batch: Batch, changes: bool = False, cells: int = _GRID_CELLS, idle: Container[str] = ()
+) -> tuple[str, ...]:
+    """The last observation, with its continuous fields in learned bins; and their changes.
+
+    The continuous fields `idle` are left out.
+    """
+    measured = dict(measures(batch))
+    fields = [each for each in measured.items() if each[0] not in idle][:_MOST_GRID_FIELDS]
     fields += measures(batch, changes=True)[:_MOST_GRID_FIELDS] if changes else []
     count = int(np.clip(cells ** (1 / max(len(fields), 1)), 2, 32))
     sources = finite_sources(batch.interface.observations, "obs")
+    sources = [source for source in sources if source.text not in measured]
     sources += [source for text, samples in fields for source in binned(text, samples, count)]
     return tuple(source.text for source in sources)
 
@@ -137,7 +176,11 @@ def _ends(source: Source) -> tuple[int, int]:
 def _events(sources: list[Source]) -> Iterator[tuple[Source, str]]:
     for source in sources:
         if len(source.values) <= _MOST_VALUES:
-            yield from ((source, f"{source.text} == {value}") for value in source.values)
+            yield from ((source, f"{source.text} == {value}") for value in source.literals)
+
+
+def _last_other(source: Source, event: str) -> str:
+    return f"last({source.text}, where={source.text} != {event[len(source.text) + 4 :]})"
 
 
 def _plain(sources: list[Source], longest: int) -> Iterator[str]:
@@ -149,7 +192,7 @@ def _plain(sources: list[Source], longest: int) -> Iterator[str]:
         yield f"min(count({event}), 1)"
         yield f"count({event}) % 2"
         if len(source.values) > 2:
-            yield f"last({source.text}, where={event.replace(' == ', ' != ')})"
+            yield _last_other(source, event)
 
 
 def _far_lags(sources: list[Source], longest: int) -> Iterator[str]:
@@ -160,12 +203,12 @@ def _far_lags(sources: list[Source], longest: int) -> Iterator[str]:
 def _sightings(sources: list[Source]) -> Iterator[str]:
     for source, event in _events(sources):
         yield f"min(count({event}), 1)"
-        yield f"last({source.text}, where={event.replace(' == ', ' != ')})"
+        yield _last_other(source, event)
     for (marker, event), source in product(_events(sources), sources):
         if source is not marker:
             yield f"last({source.text}, where={event})"
     for source in sources:
-        for value in source.values[2:-1][:_MOST_VALUES]:
+        for value in source.literals[2:-1][:_MOST_VALUES]:
             yield f"last({source.text}, where={source.text} < {value})"
             yield f"last({source.text}, where={source.text} >= {value})"
         yield from (f"last({source.text}, where=clock == {step})" for step in range(1, 6))
@@ -190,9 +233,8 @@ def _counters(sources: list[Source], longest: int) -> Iterator[str]:
     for source, period in product(sources, range(4, _LONGEST_PERIOD + 1)):
         yield f"total({source.text}) % {period}"
     for source in sources:
-        for one, other in permutations(source.values if len(source.values) <= 6 else (), 2):
-            if one < other:
-                yield f"count({source.text} == {one}) - count({source.text} == {other})"
+        for one, other in combinations(source.literals if len(source.values) <= 6 else (), 2):
+            yield f"count({source.text} == {one}) - count({source.text} == {other})"
 
 
 def _lookups(seen: list[Source], done: list[Source], paid: list[Source]) -> Iterator[str]:
@@ -215,7 +257,7 @@ def _piles(seen: list[Source], done: list[Source], longest: int) -> Iterator[str
     signals = sorted(seen, key=lambda source: len(source.values)) + done
 
     def rules(source: Source) -> Iterator[str]:
-        text, values = source.text, source.values
+        text, values = source.text, source.literals
         for value in values if len(values) <= _MOST_VALUES else ():
             yield f"pop={text} == {value}"
             yield f"pop=lag({text}, 1) == {value}"

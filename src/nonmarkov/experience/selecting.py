@@ -54,6 +54,12 @@ class Selector:
         other._deadline = Deadline(1e9)
         return other
 
+    def plain(self) -> "Selector":
+        """The same, with only the candidates that are easy to read."""
+        other = copy(self)
+        other.names = self.names[: self._plain]
+        return other
+
     def without_actions(self) -> "Selector":
         """The same, for a target that the action must not help to predict."""
         other = copy(self)

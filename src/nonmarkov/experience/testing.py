@@ -5,7 +5,7 @@ played and whether or not the state is Markov. The first half of the episodes pi
 and, for each, a guess of that error. The second half tests whether the guess and the error are
 correlated. Its own table was fitted to those same steps, and the variance allows for that as a
 test of moment conditions does. The level holds as the data grows, and Bonferroni's rule pays for
-trying several features.
+trying several features. A margin on the variance keeps the level in small and skewed samples too.
 """
 
 import math
@@ -24,6 +24,8 @@ from nonmarkov.states.maps import BoundMap
 
 POWER = 0.8
 _SUSPECTS = 3
+_MARGIN = 1.12
+"""On the standard error."""
 _PRIOR_STEPS = 5
 _STEPS_A_CELL = 100
 _LARGEST_SAMPLE = 100_000
@@ -135,7 +137,7 @@ def _chance(
     # Each step's own square is right in the limit, but too small where large errors are rare.
     variance = max(weights**2 @ squares, weights**2 @ pooled[pairs])
     excess = guesses @ errors - tolerance / 2 * np.abs(guesses).sum()
-    return float(ndtr(-excess / math.sqrt(variance))) if variance > 0 else 1.0
+    return float(ndtr(-excess / (_MARGIN * math.sqrt(variance)))) if variance > 0 else 1.0
 
 
 def _through_the_table(replay: Replay, q: Floats, gamma: float, guesses: Floats) -> Floats:
@@ -158,7 +160,7 @@ def _detectable(replay: Replay, errors: Floats, level: float, tolerance: float) 
     pairs = np.count_nonzero(replay.visits)
     if len(errors) < 2 * pairs or not 0 < level < 1:
         return math.inf
-    needed = (ndtri(1 - level / _SUSPECTS) + ndtri(POWER)) ** 2
+    needed = (_MARGIN * ndtri(1 - level / _SUSPECTS) + ndtri(POWER)) ** 2
     # The first half has to estimate the gap's sign in every pair, which costs some of the signal.
     signal = (needed + math.sqrt(needed**2 + 4 * needed * pairs)) / 2
     variance = errors @ errors / (len(errors) - pairs)

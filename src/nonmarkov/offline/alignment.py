@@ -5,6 +5,7 @@ that pays a step late shows the same sign, as may a policy that reacts to reward
 warning, never a finding.
 """
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.experience.batch import Batch
 from nonmarkov.experience.scoring import centred, refine, score_cells
+from nonmarkov.experience.selecting import Features, Selector
 from nonmarkov.states.maps import BoundMap
 
 Shift = Literal["late", "early"]
@@ -35,6 +37,29 @@ WARNINGS: dict[Shift, str] = {
 }
 
 
+def _gain(groups: Ints, rewards: Floats, known: Ints, added: Ints) -> float:
+    """The squares that `added` explains beyond `known`, if luck cannot."""
+    residuals = centred(rewards, known)
+    share, chance = score_cells(refine(known, added), residuals, groups)
+    return share * float(residuals @ residuals) if chance < _LUCK else 0.0
+
+
+def shift_beside(selector: Selector, rewarding: Features) -> Shift | None:
+    """Where rewards need memory: given that memory, only the action before explains them."""
+    batch = selector.batch
+    others = tuple(feature for feature in rewarding if not feature.startswith("action"))
+    later = np.flatnonzero(batch.ages > 0)
+    if others == rewarding or not len(later):
+        return None
+    known, gain = (
+        selector.without_actions().cells(others)[later],
+        partial(_gain, batch.groups[later]),
+    )
+    paid, own, before = batch.rewards[later], batch.actions[later], batch.actions[later - 1]
+    is_late = gain(paid, refine(known, own), before) and not gain(paid, refine(known, before), own)
+    return "late" if is_late else None
+
+
 def shift_in(batch: Batch, state_map: BoundMap) -> Shift | None:
     batch = batch.first(_SAMPLE)
     states = batch.states(state_map)[1][batch.before]
@@ -42,14 +67,8 @@ def shift_in(batch: Batch, state_map: BoundMap) -> Shift | None:
     later = np.flatnonzero(batch.ages > 0)
     if not len(later):
         return None
-    earlier, groups = later - 1, batch.groups[later]
+    earlier, gain = later - 1, partial(_gain, batch.groups[later])
     pairs = refine(states, batch.actions)
-
-    def gain(rewards: Floats, known: Ints, added: Ints) -> float:
-        """The squares that `added` explains beyond `known`, if luck cannot."""
-        residuals = centred(rewards, known)
-        share, chance = score_cells(refine(known, added), residuals, groups)
-        return share * float(residuals @ residuals) if chance < _LUCK else 0.0
 
     # A reward may depend on the state that its step reached, so that state is taken as known.
     paid = batch.rewards[later]

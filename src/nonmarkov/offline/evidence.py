@@ -24,6 +24,8 @@ _THIN_LOOP = 10
 _ALONE = 0.75
 _SURE = 2.0
 """Standard errors."""
+_COMPOUNDING = 0.35
+"""Effects that build on each other may add this share to their first order."""
 _FEWEST_EFFECTIVE = 100
 """Weights that leave fewer steps than this, in effect, hide their own noise."""
 
@@ -91,20 +93,46 @@ class Evidence:
 
         If actions are seen to have lasting effects, a last one looks all the way back.
         """
-        weights, levels, lasting = self._shares(np.ones(len(self._steps))), [], []
-        for depth in range(deepest + 1):
-            estimate, found, pulls = self._estimate(weights)
+        weights, (_, found, _), levels = self._even, self._opening, [self._shallow]
+        for depth in range(1, deepest + 1):
+            weights = self._reweighed(weights, weights * found.occupancy[self._nodes])
+            estimate, found, _ = self._estimate(weights)
             carried = weights * found.occupancy[self._nodes]
             if depth > 1 and carried.sum() ** 2 < _FEWEST_EFFECTIVE * (carried @ carried):
                 break
             levels.append(self._with_ignorance(estimate, found))
-            weights = self._reweighed(weights, carried)
-            if (
-                not depth
-                and abs((effect := self._lasting_effect(pulls)).value) > _SURE * effect.error
-            ):
-                lasting = [replace(levels[0], estimate=levels[0].estimate + effect)]
-        return levels + lasting
+        effect = self.lasting.estimate - self._shallow.estimate
+        return levels + [self.lasting] * bool(
+            abs(effect.value) > _SURE * np.linalg.norm(effect.influence)
+        )
+
+    @cached_property
+    def lasting(self) -> Valuation:
+        """Looks all the way back, to first order."""
+        shallow, effect = self._shallow, self._lasting_effect(self._opening[2])
+        rest = _COMPOUNDING * effect.value
+        effect = replace(effect, below=max(-rest, 0), above=max(rest, 0))
+        return replace(shallow, estimate=shallow.estimate + effect)
+
+    @property
+    def overlap(self) -> float:
+        """1 if the agent visits the nodes as the log did, and near 0 if it keeps to rare ones."""
+        trial, own = self._trial, self._opening[1].occupancy
+        weights = np.ones(len(trial)) if trial.has_few_starts else trial.gamma**trial.ages
+        logged = np.bincount(self._homes, weights, self._size)
+        return float(np.minimum(own / own.sum(), logged / logged.sum()).sum())
+
+    @cached_property
+    def _even(self) -> Floats:
+        return self._shares(np.ones(len(self._steps)))
+
+    @cached_property
+    def _opening(self) -> tuple[Estimate, Flow, Floats]:
+        return self._estimate(self._even)
+
+    @cached_property
+    def _shallow(self) -> Valuation:
+        return self._with_ignorance(*self._opening[:2])
 
     def _lasting_effect(self, pulls: Floats) -> Estimate:
         """What following the agent does to later steps, by ways that no node keeps track of.

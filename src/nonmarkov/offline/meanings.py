@@ -1,17 +1,20 @@
 """States and actions in words, for people who have not read the spec language."""
 
 import ast
+from itertools import product
 from typing import Any, cast
 
 import numpy as np
 
 from nonmarkov.experience.candidates import field_names
+from nonmarkov.offline.phrases import bare, binned, edges_of, parsed, subject_of
 from nonmarkov.processes.spaces import Finite, Space
 from nonmarkov.states import Spec
 from nonmarkov.states.features import NONE
 from nonmarkov.states.maps import BoundMap, OpenMap
+from nonmarkov.states.spec_compiler import SpecCompiler
 
-_LONGEST_SUBJECT = 60
+_LONGEST_PATH = 6
 
 
 def value_label(space: Space, index: int, source: str) -> Any:
@@ -24,7 +27,7 @@ def value_label(space: Space, index: int, source: str) -> Any:
     ]
     if len(labels) == 1:
         return labels[0]
-    subjects = (_bare(_parsed(name)) for name in field_names(space, source))
+    subjects = (bare(parsed(name)) for name in field_names(space, source))
     return ", ".join(f"{name} = {label}" for name, label in zip(subjects, labels, strict=True))
 
 
@@ -35,7 +38,7 @@ def meanings(state_map: BoundMap, states: list[int]) -> list[str]:
     if not isinstance(state_map, OpenMap):
         if seen.size == 1:
             return ["always"] * len(states)
-        name = f"{_subject(_parsed(field_names(seen, 'obs')[0]))} = " * (len(seen.fields) == 1)
+        name = f"{subject_of(parsed(field_names(seen, 'obs')[0]))} = " * (len(seen.fields) == 1)
         return [f"{name}{value_label(seen, state, 'obs')}" for state in states]
     columns, first = [], 0
     for part in state_map.source.parts:
@@ -45,71 +48,41 @@ def meanings(state_map: BoundMap, states: list[int]) -> list[str]:
             width = alone.keys.shape[1] - 1
             values = state_map.keys[states, first : first + width]
             first += width
-            if not isinstance(_parsed(text), ast.Constant):
+            if not isinstance(parsed(text), ast.Constant):
                 distinct, places = np.unique(values, axis=0, return_inverse=True)
                 alone = alone.knowing(np.pad(distinct, ((0, 0), (0, 1))))
-                words = [_clause(_parsed(text), alone, at) for at in range(len(distinct))]
+                words = [_clause(parsed(text), alone, at) for at in range(len(distinct))]
                 columns.append([words[place] for place in places.ravel()])
     return ["; ".join(row) for row in zip(*columns, strict=True)] or ["always"] * len(states)
 
 
-def _parsed(text: str) -> ast.expr:
-    return ast.parse(text, mode="eval").body
-
-
 def _clause(node: ast.expr, alone: OpenMap, state: int) -> str:
-    subject, key = _subject(node), alone.keys[state, :-1]
+    subject, key = subject_of(node), alone.keys[state, :-1]
     if (key == NONE).all():
         return f"{subject}: none yet"
-    if len(key) > 1 or (edges := _edges(node)) is None:
+    match node:
+        case ast.Call(ast.Name("automaton"), [*inputs, table]):
+            return _node(inputs, ast.literal_eval(table), int(key[0]), alone)
+        case ast.Compare():
+            return f"{'' if key[0] else 'not '}{subject}"
+    if len(key) > 1 or (edges := edges_of(node)) is None:
         return f"{subject} = {alone.name(state).removesuffix(', 0')}"
-    return _binned(subject, edges, int(key[0]))
+    return binned(subject, edges, int(key[0]))
 
 
-def _binned(subject: str, edges: list[str], place: int) -> str:
-    if place == len(edges):
-        return f"{subject} ≥ {edges[-1]}"
-    return f"{edges[place - 1]} ≤ " * (place > 0) + f"{subject} < {edges[place]}"
-
-
-def _edges(node: ast.expr) -> list[str] | None:
-    match node:
-        case ast.Call(ast.Name("bins"), [_, ast.List(edges)]):
-            return [ast.unparse(edge) for edge in edges]
-        case ast.Call(ast.Name("lag" | "first" | "last"), [inner, *_]):
-            return _edges(inner)
-    return None
-
-
-def _bare(node: ast.expr) -> str:
-    is_source = not isinstance(node, ast.Call) or ast.unparse(node).startswith("bins(")
-    return _subject(node).removeprefix("previous " if is_source else "")
-
-
-def _condition(node: ast.expr) -> str:
-    match node:
-        case ast.Compare(left, [ast.Eq()], [ast.Constant(int(place))]) if edges := _edges(left):
-            if 0 <= place <= len(edges):
-                return _binned(_bare(left), edges, place)
-    return ast.unparse(node)
-
-
-def _subject(node: ast.expr, back: int = 0) -> str:
-    """`back` is the lag so far. A state's `action` and `reward` are those of the row before."""
-    match node:
-        case ast.Call(ast.Name("bins"), [inner, ast.List()]):
-            return _subject(inner, back)
-        case ast.Call(ast.Name("lag"), [inner, ast.Constant(int(steps))]):
-            return _subject(inner, back + steps)
-        case ast.Call(ast.Name("first"), [inner]) if not back:
-            return f"first {_bare(inner)}"
-        case ast.Call(ast.Name("last"), [inner], [ast.keyword("where", condition)]) if not back:
-            return f"(last {_bare(inner)} when {_condition(condition)})"
-        case ast.Subscript(ast.Name("obs" | "action" as source), ast.Constant(str(name))):
-            back += source == "action"
-        case ast.Name("action" | "reward" as name):
-            back += 1
-        case _:
-            name = ast.unparse(node)
-            name = name if len(name) <= _LONGEST_SUBJECT else f"{name[:_LONGEST_SUBJECT]}…"
-    return name if not back else f"previous {name}" if back == 1 else f"{name} {back} rows back"
+def _node(inputs: list[ast.expr], table: list[list[int]], node: int, alone: OpenMap) -> str:
+    """Names an automaton's node by a shortest history that leads to it."""
+    compiler, values = SpecCompiler(alone.interface), []
+    for each in inputs:
+        field = cast("Finite", compiler.features(each)[0].field)
+        values.append([field.name(place) for place in range(field.count)])
+    letters, paths, waiting = list(map("+".join, product(*values))), {0: list[str]()}, [0]
+    for source in waiting:
+        for letter, target in zip(letters, table[source], strict=True):
+            if target not in paths:
+                paths[target] = [*paths[source], letter]
+                waiting.append(target)
+    path = paths.get(node, [])
+    shown = " → ".join(path[:_LONGEST_PATH]) + " → …" * (len(path) > _LONGEST_PATH)
+    example = f"as after {shown}" if path else "as at the start"
+    return f"memory of {'+'.join(map(bare, inputs))} = {node} ({example})"

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nonmarkov.experience.candidates import grid, last_outcome
+from nonmarkov.experience.candidates import last_outcome, measures
+from nonmarkov.experience.cutting import recut
 from nonmarkov.experience.machines import automaton_for
 from nonmarkov.experience.proposing import for_returns, for_rewards, for_values, joined
+from nonmarkov.experience.scoring import centred, score_cells
 from nonmarkov.experience.selecting import Features, spec_of
 from nonmarkov.offline.cautious import LEAST_SUPPORT, Fit, fit
-from nonmarkov.offline.context import in_the_present, observed
+from nonmarkov.offline.context import in_the_present
 from nonmarkov.offline.estimates import Estimate
 from nonmarkov.offline.study import Study
 from nonmarkov.offline.trial import Trial
@@ -27,13 +29,12 @@ from nonmarkov.states.maps import BoundMap
 
 log = logging.getLogger("nonmarkov")
 
-_CLEAR, _AS_GOOD = 1.5, -0.75
-"""In standard errors."""
+_CLEAR, _AS_GOOD, _UNFORETOLD = 1.5, -0.75, 3.0
+"""In standard errors. The last is for a memory in a log that shows no other sign of one."""
 _DEPTH = 2
-_COARSE_CELLS = 30
 _FEW_FEATURES = _LONGEST_WINDOW = 3
-_FEWEST_STEPS = 100
-_COMMON = 0.02
+_FEWEST_STEPS, _THRIFTIER = 100, 4
+_COMMON, _LUCK = 0.02, 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +76,7 @@ class Search:
         self._maps: dict[frozenset[str], BoundMap] = {}
         self._values: dict[tuple[BoundMap, int, bytes], Estimate] = {}
         parts = start.source.parts if isinstance(start.source, Spec) else None
-        self._seen = observed(batch)
+        self._seen = study.context.coarsely_seen
         self._kept = self._bounding_support()
         self.best = self._judge(start, self._seen if parts == ("obs",) else parts, sight)
         if self.best.states > self._most:
@@ -115,6 +116,8 @@ class Search:
         for other in others:
             challenger = other if other.lead(challenger) > _CLEAR else challenger
         needed = _CLEAR if challenger.states >= self.best.states else 0.0
+        if in_the_present(features) != features and not self._study.context.needs_history:
+            needed = _UNFORETOLD
         if challenger.states <= self._most and challenger.lead(self.best) > needed:
             self._crown(challenger)
 
@@ -169,6 +172,14 @@ class Search:
             self._values[key] = self._valuer.agent(agent, self._trials[half], _DEPTH).estimate
         return self._values[key]
 
+    def _tells_more(self, machine: str, features: Features) -> bool:
+        """Of rewards. An automaton may only spell out what a few plain features say."""
+        cells, batch = self._study.selector.cells, self._batch
+        if cells(features).max() > _THRIFTIER * cells((*self._seen, machine)).max():
+            return True
+        left = centred(batch.rewards, cells(features))
+        return score_cells(cells((*features, machine)), left, batch.groups)[1] < _LUCK
+
     def _windows(self) -> Iterator[Features]:
         """The latest steps. They may tell more together than any feature that is found greedily."""
         batch, seen = self._batch, self._seen
@@ -184,19 +195,22 @@ class Search:
     def _proposals(self) -> Iterator[Features]:
         study, batch, seen = self._study, self._batch, self._seen
         selector, deadline = study.selector, study.deadline
-        is_finite = batch.interface.observations.is_finite
+        is_finite = not measures(batch)
         yield seen
-        if not is_finite:
-            yield grid(batch, cells=_COARSE_CELLS)
-        found = list(for_rewards(selector, seen))
+        yield study.context.seen
+        # Plain features go first, so that they win where others do no better.
+        found = [next(for_rewards(selector.plain(), seen)), *for_rewards(selector, seen)]
         # The best predictor may have more states than the data can fill, so its beginnings race.
         for features in found:
-            yield from (features[:count] for count in range(1, len(features) + 1))
+            for count in range(1, len(features) + 1):
+                yield features[:count]
+                yield recut(selector, features[:count], batch.rewards)
         is_explained = any(selector.explains(each, batch.rewards) for each in found)
-        if not (is_explained and len(found[0]) <= _FEW_FEATURES):
+        if not (is_explained and len(found[1]) <= _FEW_FEATURES):
             yield from self._windows()
             random = stream(np.random.SeedSequence(study.seed), 0)
-            if machine := automaton_for(batch, random, deadline, {}):
+            machine = automaton_for(batch, random, deadline, {})
+            if machine and all(self._tells_more(machine, each) for each in found[:2]):
                 yield (machine,)
                 yield (*seen, machine)
         start = self.best.features or ()

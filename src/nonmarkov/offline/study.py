@@ -9,11 +9,12 @@ import numpy as np
 
 from nonmarkov.agents.agent import Agent
 from nonmarkov.experience.batch import MOST_PAIRS
+from nonmarkov.experience.candidates import measures
 from nonmarkov.experience.selecting import Selector, spec_of
 from nonmarkov.offline.advice import Advice
-from nonmarkov.offline.alignment import WARNINGS, Shift, shift_in
+from nonmarkov.offline.alignment import WARNINGS, Shift, shift_beside, shift_in
 from nonmarkov.offline.cautious import LEAST_SUPPORT, Fit, fit
-from nonmarkov.offline.context import Context, context_of, observed
+from nonmarkov.offline.context import Context, context_of
 from nonmarkov.offline.episodes import Episodes
 from nonmarkov.offline.estimates import Estimate
 from nonmarkov.offline.evidence import MOST_UNTRIED
@@ -88,18 +89,21 @@ class Study:
     @cached_property
     def last_observation(self) -> BoundMap:
         """With its continuous fields in bins."""
-        seen, features = (
-            self.log.observations,
-            observed(self.episodes.learning.first(_SEARCHED_STEPS)),
-        )
-        if seen.is_finite:
-            is_listable = seen.size * self.log.actions.size <= MOST_PAIRS / 4
-            features = ("obs",) if is_listable else ("obs", "0")
-        return spec_of(features).bind(self.log.interface)
+        if not (seen := self.log.observations).is_finite:
+            return spec_of(self.context.seen).bind(self.log.interface)
+        is_listable = seen.size * self.log.actions.size <= MOST_PAIRS / 4
+        return spec_of(("obs",) if is_listable else ("obs", "0")).bind(self.log.interface)
+
+    def for_acting(self, state_map: BoundMap) -> BoundMap:
+        """A test needs fine bins, and an agent needs full ones. A user's own map is kept."""
+        if state_map is not self.last_observation or not measures(self.selector.batch):
+            return state_map
+        return spec_of(self.context.coarsely_seen).bind(self.log.interface)
 
     @cached_property
     def shift(self) -> Shift | None:
-        return shift_in(self.episodes.batch, self.last_observation)
+        plain = shift_in(self.episodes.batch, self.for_acting(self.last_observation))
+        return plain or shift_beside(self.selector, self.context.rewarding)
 
     def fit(self, state_map: BoundMap, gamma: float | None = None) -> Fit:
         return fit(self.episodes.learning, state_map, self.sight if gamma is None else gamma)

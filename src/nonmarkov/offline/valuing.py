@@ -7,7 +7,9 @@ log's proportions, and not the agent's. So the steps are weighed again by how mu
 flow reaches them, looking one step further back each time, which tends to importance sampling.
 Effects that last longer than that can reach are added to first order, if they are seen.
 The estimate is the deepest that costs little precision, or a deeper one that clearly disagrees.
-Where the history is seen to matter, the interval spans those of all depths that the data can bear.
+Where the history matters and the agent changes its mix, the interval spans those of all depths that
+the data can bear. Nodes that hold part of a long memory can hide the rest of it, so a chain with no
+such features is a rival. It takes over if it clearly disagrees and is not refuted.
 
 All of it assumes that the logged actions depended on nothing unrecorded.
 """
@@ -21,6 +23,7 @@ from nonmarkov.agents.agent import Agent
 from nonmarkov.arrays import Bools, Ints
 from nonmarkov.experience.batch import Batch
 from nonmarkov.experience.scoring import refine
+from nonmarkov.experience.selecting import Features
 from nonmarkov.offline.context import Context, in_the_present
 from nonmarkov.offline.estimates import Estimate
 from nonmarkov.offline.evidence import Evidence, Valuation
@@ -32,7 +35,9 @@ _THINNING = 0.03
 """A context may leave this many more of the steps with no example of the agent's action."""
 _DUE = 4
 _AFFORDABLE, _REACH = 1.5, 2.0
-_SUSPECT, _CLEARLY = 3.0, 5.0
+_UNSWAYED = 0.82
+"""An agent whose visits overlap the log's this much does little to change the mix of histories."""
+_NOTABLE, _SUSPECT, _CLEARLY = 2.0, 3.0, 5.0
 """Standard errors that widen the interval, and that move the estimate. Deep tails are heavy."""
 
 
@@ -47,13 +52,14 @@ class Valuer:
         if not trial.has_few_starts:
             return trial.logged_returns()
         nothing = np.zeros(len(self.batch), np.int64)
-        return self._value(trial, nothing, nothing == 0, 0).estimate
+        evidence, _ = self._evidence(trial, nothing, nothing == 0, self._context.causes)
+        return evidence.levels(0)[0].estimate
 
     def agent(self, agent: Agent, trial: Trial, deepest: int = DEEPEST) -> Valuation:
         batch = self.batch
         states = batch.states(agent.state)[1][batch.before]
-        follows = agent.policy[np.minimum(states, agent.states)] == batch.actions
-        return self._value(trial, refine(np.zeros_like(states), states), follows, deepest)
+        advice = agent.policy[np.minimum(states, agent.states)]
+        return self._value(trial, refine(np.zeros_like(states), states), advice, deepest)
 
     def _column(self, feature: str) -> Ints:
         if feature not in self._columns:
@@ -68,22 +74,42 @@ class Valuer:
             cells = refine(cells, self._column(feature))
         return cells
 
-    def _value(self, trial: Trial, states: Ints, follows: Bools, deepest: int) -> Valuation:
-        context, steps = self._context, trial.steps
-        coarse = self._refined(states, in_the_present(context.habits))
-        fine = self._refined(coarse, context.habits)
+    def _value(self, trial: Trial, states: Ints, advice: Ints, deepest: int) -> Valuation:
+        context, follows = self._context, advice == self.batch.actions
+        evidence, fine = self._evidence(trial, states, follows, context.causes)
+        known, levels = self._refined(states, context.seen), evidence.levels(deepest)
+        chosen, is_steady = _choose(levels)
+        if self._refined(known, context.causes).max() == known.max() <= fine.max():
+            return _spanning(chosen, levels, is_steady)
+        advice = refine(np.zeros_like(advice), advice)
+        rival = self._evidence(trial, advice, follows, context.coarsely_seen)[0].lasting
+        if (gap := _gap(rival, chosen)) <= _NOTABLE:
+            return _spanning(chosen, levels, is_steady and evidence.overlap >= _UNSWAYED)
+        is_upheld = gap > _SUSPECT >= _gap(rival, evidence.lasting)
+        return _spanning(rival if is_upheld else chosen, [*levels, rival], is_calm=False)
+
+    def _evidence(
+        self, trial: Trial, states: Ints, follows: Bools, features: Features
+    ) -> tuple[Evidence, Ints]:
+        """Also each step's cell. It has the habits, and those features that the data can fill."""
+        habits, steps = self._context.habits, trial.steps
+        coarse = self._refined(states, in_the_present(habits))
+        fine = self._refined(coarse, habits)
         # A rare cell may lack the agent's action by luck. One that shuns it is another matter.
         expected = np.bincount(fine, (np.bincount(states, follows) / np.bincount(states))[states])
         is_shunned = (np.bincount(fine, follows) == 0) & ((expected == 0) | (expected > _DUE))
         is_untried, follows = is_shunned[fine[steps]], follows[steps]
         allowed = _thinness(fine[steps], follows) + _THINNING
-        for feature in context.causes:
+        for feature in features:
             finer = refine(fine, self._column(feature))
             fine = finer if _thinness(finer[steps], follows) <= allowed else fine
-        known = self._refined(states, context.seen)
-        is_markov = self._refined(known, context.causes).max() == known.max()
-        levels = Evidence(trial, fine[steps], coarse[steps], follows, is_untried).levels(deepest)
-        return _combined(levels, is_markov and fine.max() >= known.max())
+        return Evidence(trial, fine[steps], coarse[steps], follows, is_untried), fine
+
+
+def _gap(one: Valuation, other: Valuation) -> float:
+    """In standard errors."""
+    change = one.estimate - other.estimate
+    return abs(change.value) / max(change.error, 1e-9 * abs(one.estimate.value), 1e-300)
 
 
 def _thinness(cells: Ints, follows: Bools) -> float:
@@ -91,17 +117,21 @@ def _thinness(cells: Ints, follows: Bools) -> float:
     return float(np.mean(np.bincount(cells, follows)[cells] - follows == 0))
 
 
-def _combined(levels: list[Valuation], is_markov: bool) -> Valuation:
-    """`is_markov` says that the search found no sign that the nodes are not."""
-    first, chosen = levels[0].estimate, levels[0]
+def _choose(levels: list[Valuation]) -> tuple[Valuation, bool]:
+    """Also whether the levels agree."""
+    first, chosen, is_steady = levels[0].estimate, levels[0], True
     for level in levels[1:]:
-        change = level.estimate - chosen.estimate
-        is_markov &= abs(change.value) <= _SUSPECT * change.error
-        is_clear = abs(change.value) > _CLEARLY * change.error
-        if is_clear or level.estimate.error <= _AFFORDABLE * first.error:
+        gap = _gap(level, chosen)
+        is_steady &= gap <= _SUSPECT
+        if gap > _CLEARLY or level.estimate.error <= _AFFORDABLE * first.error:
             chosen = level
+    return chosen, is_steady
+
+
+def _spanning(chosen: Valuation, levels: list[Valuation], is_calm: bool) -> Valuation:
+    """`is_calm` says that nothing shows the agent's mix of histories to differ from the log's."""
     # Where history matters, the log's own mix of it may mislead every level that is precise.
-    own, (rivals, reach) = chosen.estimate, (levels[:2], 1.0) if is_markov else (levels, _REACH)
+    own, (rivals, reach) = chosen.estimate, (levels[:2], 1.0) if is_calm else (levels, _REACH)
     shifts = np.array([each.estimate.value - own.value for each in rivals])
     excess = np.array([reach * each.estimate.error - _REACH * own.error for each in rivals])
     lower, higher = (float(np.max(excess + side * shifts, initial=0)) for side in (-1, 1))
