@@ -14,6 +14,7 @@ import hashlib
 import inspect
 import logging
 import re
+import threading
 import time
 from collections.abc import Callable
 from functools import cache
@@ -146,26 +147,38 @@ overload(prefetch, strict=False, jit_options=_INLINED)(
 )
 
 
-class _CompileWatch(event.Listener):  # type: ignore[misc]
-    """Says that compiling has begun, and keeps its time out of search budgets."""
-
-    depth = 0  # compilations nest; Numba's lock keeps them to one thread
-    began = 0.0
+class _Announcer(event.Listener):  # type: ignore[misc]
     announced = False
 
     def on_start(self, started: Any) -> None:
-        if self.depth == 0:
-            self.began = time.monotonic()
-            module = started.data["dispatcher"].py_func.__module__ or ""
-            if module.startswith("nonmarkov.") and not self.announced:
-                self.announced = True
-                log.info("Compiling for this machine. Later runs reuse the result.")
-        self.depth += 1
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("nonmarkov.") and not self.announced:
+            self.announced = True
+            log.info("Compiling for this machine. Later runs reuse the result.")
 
     def on_end(self, ended: Any) -> None:
-        self.depth -= 1
-        if self.depth == 0:
-            record_compile_time(time.monotonic() - self.began)
+        pass
 
 
-event.register("numba:compile", _CompileWatch())
+class _Stopwatch(event.Listener):  # type: ignore[misc]
+    """Keeps compiling, and loading what was compiled, out of search budgets."""
+
+    depth = 0  # Numba's lock nests, and threads wait for it.
+    began = 0.0
+    counting = threading.Lock()
+
+    def on_start(self, started: Any) -> None:
+        with self.counting:
+            if self.depth == 0:
+                self.began = time.monotonic()
+            self.depth += 1
+
+    def on_end(self, ended: Any) -> None:
+        with self.counting:
+            self.depth -= 1
+            if self.depth == 0:
+                record_compile_time(time.monotonic() - self.began)
+
+
+event.register("numba:compile", _Announcer())
+event.register("numba:compiler_lock", _Stopwatch())

@@ -44,7 +44,7 @@ class DigitPolicy(NamedTuple):
 
 
 @kernel_with(_nrt=False)
-def _decide(search: Search, state: int) -> int:
+def decide(search: Search, state: int) -> int:
     search.choice.take_offer(0)
     search.best_action(state)
     return search.choice.action_index()
@@ -122,7 +122,7 @@ class DigitAgent(Agent, ABC):
         """Preferences that give its own choices, with a last row for unknown states."""
         table, search = self._preferences(), self.search(spelling_for(self.code).choice, None)
         for state, row in enumerate(table):
-            row[_decide(search, state)] = np.finfo(np.float64).max
+            row[decide(search, state)] = np.finfo(np.float64).max
         return table
 
     def _preferences(self) -> Floats:
@@ -152,7 +152,7 @@ class DigitAgent(Agent, ABC):
     def _advise(self, state: int, mask: Any) -> Any:
         if not self._spelling.offer(mask):
             raise InputError("the action mask allows no action")
-        self._advice = _decide(self._search, state)
+        self._advice = decide(self._search, state)
         return self._spelling.action()
 
     def __reduce__(self) -> Any:

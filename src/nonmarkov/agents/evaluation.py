@@ -52,7 +52,7 @@ def evaluate_agent(
 ) -> Evaluation:
     """`episodes`, `seed` and the budget `steps` matter only where episodes must be played."""
     agent = translated(agent, process)
-    _require_same_spaces(process, agent)
+    require_same_spaces(process, agent)
     if isinstance(process, Model) and (exact := exact_evaluation(process, agent)):
         return exact
     from nonmarkov.agents.playing import estimate
@@ -130,7 +130,7 @@ def _episode_return(model: Model, chain: _Chain) -> tuple[float | None, float]:
     return None, 0.0
 
 
-def _require_same_spaces(process: Process, agent: Agent) -> None:
+def require_same_spaces(process: Process, agent: Agent) -> None:
     if not isinstance(agent, Agent):
         raise InputError(f"an Agent is needed, such as result.agent, not {type(agent).__name__}")
     own, given = agent.state.interface, process.interface

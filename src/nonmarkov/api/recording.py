@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nonmarkov.agents.agent import Agent
-from nonmarkov.agents.evaluation import _require_same_spaces
+from nonmarkov.agents.evaluation import require_same_spaces
 from nonmarkov.agents.logged_play import Plan, played
 from nonmarkov.agents.translating import translated
 from nonmarkov.api.arguments import map_for, step_budget
@@ -94,7 +94,7 @@ def _policy(process: Process, agent: Any, state: Any) -> tuple[Any, BoundMap | N
         if not isinstance(agent, Agent):
             return agent, None
         agent = translated(agent, process)
-        _require_same_spaces(process, agent)
+        require_same_spaces(process, agent)
         return agent, agent.state
     bound = map_for(process, "obs" if state is None else state)
     if isinstance(bound, OpenMap) and not bound.size:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nonmarkov.agents.digit_agent import DigitAgent, _decide, spelling_for
+from nonmarkov.agents.digit_agent import DigitAgent, decide, spelling_for
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.checking.result import Verdict
 from nonmarkov.offline.results import FromLog
@@ -39,7 +39,7 @@ class Values:
         spelling = spelling_for(agent.code)
         search = agent.search(spelling.choice, None)
         for state in states:
-            _decide(search, int(state))
+            decide(search, int(state))
             values = agent.values(np.array([state]), spelling.choice.ranks[:, None].copy())
             yield name_of(self.actions, spelling.action()), float(values[0])
 
