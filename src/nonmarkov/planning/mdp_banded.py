@@ -87,6 +87,6 @@ def iterate_banded(values: Floats, backup: Backup, tolerance: float, deadline: D
         _solve(table, policy, backup.gains, *room)
         values[:-1] += backup.gains
         backup.update(values)
-        switched.append(np.count_nonzero(policy != backup.policy))
+        switched.append(int(np.count_nonzero(policy != backup.policy)))
         if switched[-1] >= switched[-1 - _PATIENCE]:
             return
