@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from nonmarkov.errors import InputError, suggestion
 from nonmarkov.sources.pomdp.header import Declaration, Header, Labels
 from nonmarkov.sources.pomdp.rules import ANY, IDENTITY, RESET, Rules
+from nonmarkov.sources.pomdp.runs import add_run
 from nonmarkov.sources.pomdp.text import Text, quoted
 
 _NAMES = ("states", "actions", "observations")
@@ -17,6 +18,8 @@ _DECLARATIONS = (*_NAMES, "discount", "values", "start", "start include", "start
 _TABLES = ("T", "O", "R")
 _ENTRY = re.compile(r"\s*([^\s:]*(?:\s*:\s*[^\s:]*){0,4})([^:]*)")
 _UP_TO_COLON = re.compile(r"()([^:]*)")
+_UNTRIED = 300
+"""Characters read one entry at a time where no run was found, so that looking costs little."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,15 @@ class Tables:
 def parse(text: Text) -> tuple[Header, Tables]:
     content, header, tables = text.content, Header(text), None
     keyword, colon, size = "", -1, len(content)
+    tried = 0
     while colon < size:
+        if tables and colon >= tried and keyword in tables.axes:
+            axes, rules = tables.axes[keyword], tables.rules[keyword]
+            is_added, tried = add_run(content, colon, keyword, axes, rules)
+            if is_added:
+                colon = tried
+                continue
+            tried += _UNTRIED
         is_entry = keyword in _TABLES
         statement = (_ENTRY if is_entry else _UP_TO_COLON).match(content, colon + 1)
         assert statement is not None

@@ -49,9 +49,13 @@ class Rules:
         keys = np.empty((len(self.shape), len(cells[0])), dtype=np.intc)
         keys.T[:, : len(key)] = key
         keys[len(key) :] = cells
+        self.add_cells(keys, block[cells], np.full(len(cells[0]), position))
+
+    def add_cells(self, keys: Ints, values: Floats, positions: Ints) -> None:
+        """`keys` is [axis, rule], of C's int."""
         self.flat_keys.frombytes(keys.tobytes(order="F"))
-        self.flat_values.frombytes(block[cells].tobytes())
-        self.positions.extend([position] * len(cells[0]))
+        self.flat_values.frombytes(values.tobytes())
+        self.positions.frombytes(positions.astype(np.int64, copy=False).tobytes())
 
     @cached_property
     def keys(self) -> Ints:
