@@ -56,12 +56,13 @@ def test_idle_continuous_columns_take_no_bins_from_the_one_that_matters():
     assert verdict.states_table()["visits"].min() > 1000
 
 
-def test_late_rewards_are_pointed_at_though_they_need_memory():
+def test_shifted_rewards_are_pointed_at_though_they_need_memory():
     rng = np.random.default_rng(0)
     seen, done = rng.integers(0, 2, (2, ROWS))
     paid = (2 * (done == before(seen)) - 1) * (AGES > 0) + rng.normal(0, 0.3, ROWS)
     assert nm.check(log_of(seen=seen, action=done, reward=paid)).shift is None
     assert nm.check(log_of(seen=seen, action=done, reward=before(paid))).shift == "late"
+    assert nm.check(log_of(seen=seen, action=done, reward=np.roll(paid, -1))).shift == "early"
 
 
 def test_a_harm_that_builds_up_slowly_is_not_called_a_gain():

@@ -34,6 +34,13 @@ def refused(frame, message, **options):
         nm.load(frame, **options)
 
 
+@pytest.mark.parametrize("twin", ["High", "high."])
+def test_labels_that_nearly_match_are_named(twin):
+    log = nm.load(table(action=["high", "low", twin, "low", "high"]))
+    assert log.actions.size == 3
+    assert any(repr(twin) in note and "different labels" in note for note in log.notes)
+
+
 def test_the_default_layout():
     log = nm.load(table())
     assert steps(log) == [

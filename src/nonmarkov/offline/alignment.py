@@ -82,4 +82,7 @@ def shift_in(batch: Batch, state_map: BoundMap) -> Shift | None:
         return "late"
     paid = batch.rewards[earlier]
     after = gain(paid, refine(pairs[earlier], states[later]), batch.actions[later])
-    return "early" if after > _DOMINANCE * gain(paid, pairs[later], pairs[earlier]) else None
+    # Where rewards need memory, the row's own observation still tells, but its action does not.
+    own = gain(paid, refine(pairs[later], states[earlier]), batch.actions[earlier])
+    own = min(own, gain(paid, pairs[later], pairs[earlier]))
+    return "early" if after > _DOMINANCE * own else None

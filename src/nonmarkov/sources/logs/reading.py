@@ -2,6 +2,7 @@
 
 import keyword
 import os
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -77,6 +78,7 @@ def log_of(
     summary = _summary(roles, sights, moves, len(taken), len(steps.lasts))
     remarks = sheet.remarks + ("last observations",) * (steps.closing_rows is not None)
     notes = [summary + (f"; with {', '.join(remarks)}." if remarks else "."), *_spec_advice(sights)]
+    notes += _twin_labels(sights.columns | moves)
     return Log(
         observations=sights.space,
         actions=space,
@@ -129,6 +131,22 @@ def _some(names: Iterable[str]) -> str:
     listed = list(names)
     more = len(listed) - _MOST_NAMES_SAID
     return ", ".join(listed[:_MOST_NAMES_SAID]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _twin_labels(columns: dict[str, Coded]) -> list[str]:
+    """Such labels may be a slip, or differ on purpose, as the genotypes Aa and aa do."""
+    notes = []
+    for column, coded in columns.items():
+        plain: dict[str, str] = {}
+        for label in getattr(coded.field, "names", None) or ():
+            key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+            if (twin := plain.setdefault(key, label)) != label:
+                notes.append(
+                    f"In {column!r}, {twin!r} and {label!r} are read as different labels. If they "
+                    "mean the same, spell them alike."
+                )
+                break
+    return notes[:_MOST_NAMES_SAID]
 
 
 def _spec_advice(sights: Sights) -> list[str]:
