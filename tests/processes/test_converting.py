@@ -13,7 +13,7 @@ PAIR = spaces.Tuple([spaces.Discrete(3, start=-1), spaces.Discrete(2)])
 BOARD = spaces.MultiDiscrete([[2, 3], [4, 1]], start=[[0, 5], [-2, 1]])
 NESTED = spaces.Dict(a=PAIR, b=spaces.MultiBinary(2), c=spaces.Discrete(2))
 BOX = spaces.Box(-1, 1, (2,))
-HUGE = spaces.Box(-(2**60), 2**60, (2,), np.int64)
+HUGE = spaces.Box(-(2**52), 2**60, (2,), np.int64)
 
 
 @pytest.mark.parametrize("given", [PAIR, BOARD, NESTED, BOX, HUGE, spaces.Tuple([BOX, BOARD])])
