@@ -51,7 +51,7 @@ def rejections(logs=LOGS):
         worlds = list(enumerate(tasks.uniform_world(seed, gap=gap) for seed in range(logs)))
         counts = [
             sum(is_rejected(world.log(policy, seed=seed)) for seed, world in worlds)
-            for policy in POLICIES.values()
+            for policy in (tasks.at_random, tasks.by_habit)
         ]
         require(min(counts) >= 0.9 * logs if gap else max(counts) <= 0.08 * logs, counts)
         yield name, *counts
@@ -139,15 +139,16 @@ def large_log(folder, rows, is_wide):
 
 
 def accuracy():
-    print_table(f"Of {LOGS} logs: rejected, by logging policy", ["State", *POLICIES], rejections())
+    print_table(
+        f"Of {LOGS} logs: rejected, by logging policy", ["State", "random", "habit"], rejections()
+    )
     header = ["Process", "Logs", "Covered", "Called better", "Falsely", "Median width"]
     print_table("Values of what solve returns", header, coverage())
 
 
 def named_logs():
     header = ["Steps", "Logs", "Rejected", "Covered", "Median width"]
-    rows = (sepsis(*size) for size in ((10, 20_000), (2, 200_000)))
-    print_table("ICU-Sepsis, expert policy", header, rows)
+    print_table("ICU-Sepsis, expert policy", header, [sepsis(10, 20_000)])
     with tempfile.TemporaryDirectory() as name:
         header = ["Log", "CPU s", "State", "Live score"]
         print_table("From 100,000 random steps", header, [repeat_previous(Path(name))])

@@ -37,6 +37,8 @@ _DUE = 4
 _AFFORDABLE, _REACH = 1.5, 2.0
 _UNSWAYED = 0.82
 """An agent whose visits overlap the log's this much does little to change the mix of histories."""
+_ADRIFT = 0.25
+"""One that overlaps less goes where the log seldom did, so lasting effects count, seen or not."""
 _NOTABLE, _SUSPECT, _CLEARLY = 2.0, 3.0, 5.0
 """Standard errors that widen the interval, and that move the estimate. Deep tails are heavy."""
 
@@ -81,6 +83,8 @@ class Valuer:
         chosen, is_steady = _choose(levels)
         if self._refined(known, context.causes).max() == known.max() <= fine.max():
             return _spanning(chosen, levels, is_steady)
+        if evidence.overlap < _ADRIFT:
+            levels = [*levels, evidence.lasting]
         advice = refine(np.zeros_like(advice), advice)
         rival = self._evidence(trial, advice, follows, context.coarsely_seen)[0].lasting
         if (gap := _gap(rival, chosen)) <= _NOTABLE:
