@@ -16,6 +16,9 @@ _LONGEST_QUOTE = 200
 class InputError(ValueError):
     """The input is at fault. The message names the place and the cause."""
 
+    result: object = None
+    """What had been reached, if a fault of the process broke off a search."""
+
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C stopped the work. `result` holds what had been reached by then."""

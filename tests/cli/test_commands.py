@@ -153,3 +153,21 @@ def test_a_first_run_says_it_compiles_shows_progress_and_survives_ctrl_c(tmp_pat
     assert child.returncode == 130
     assert 0 < result["steps"] < 10**10
     assert nm.Agent.load(tmp_path / "out" / "agent.npz").reset(None) == 0
+
+
+def test_a_late_fault_of_the_environment_saves_the_best_agent(run, tmp_path):
+    (tmp_path / "frail.py").write_text("""
+import itertools, nonmarkov as nm
+ticks = itertools.count()
+
+def step(memory, action, rng):
+    paid = action + rng.normal() if next(ticks) < 20_000 else float("nan")
+    return int(rng.integers(2)), paid, rng.random() < 0.1
+
+game = nm.Simulator(step, observations=2, actions=2, gamma=0.9, memory={})
+""")
+    code, _, complaint = run("solve", "frail.py:game", "--steps", 40_000, "--out", "out")
+    assert code == 2
+    assert "the reward nan" in complaint
+    assert nm.Agent.load(tmp_path / "out/agent.npz").reset(None) == 1
+    assert (tmp_path / "out/report.html").exists()

@@ -14,7 +14,7 @@ from functools import wraps
 from inspect import BoundArguments, signature
 from typing import Any, TypeVar, cast
 
-from nonmarkov.errors import Interrupted
+from nonmarkov.errors import InputError, Interrupted
 from nonmarkov.progress import Deadline, countdown
 from nonmarkov.results import Origin, Result
 
@@ -58,7 +58,7 @@ def with_origin(function: Function) -> Function:
             try:
                 with countdown(deadline) if origin.command else nullcontext():
                     return _marked(function(*given.args, **given.kwargs), origin)
-            except Interrupted as stop:
+            except (Interrupted, InputError) as stop:
                 _marked(stop.result, replace(origin, was_stopped=True))
                 raise
         finally:

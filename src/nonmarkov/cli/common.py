@@ -101,7 +101,7 @@ def _run(
     resume: Resume = False,
     json: Json = False,
 ) -> None:
-    """Loads the source, does the work, and shows and saves the result, after Ctrl-C too."""
+    """Loads the source, does the work, and shows and saves the result, even a partial one."""
     from nonmarkov.api.origins import command_line
     from nonmarkov.report.folder import held_folder
 
@@ -118,18 +118,23 @@ def _run(
             if json:
                 typer.echo(inert_lines(file.read_text("utf-8", "replace")), nl=False)
             return
+        stop: Interrupted | InputError | None = None
         try:
             with aside(), command_line(_words()):
-                result, is_finished = work(process, folder and folder.work), True
-        except Interrupted as interruption:
-            result, is_finished = interruption.result, False
+                result = work(process, folder and folder.work)
+        except (Interrupted, InputError) as error:
+            if error.result is None:
+                raise
+            result, stop = error.result, error
         try:
             show(result, json, heading=f"{inert(process.name)}\n")
         finally:
             if folder:
                 with aside(), countdown(None, "Writing"):
-                    folder.write(process, result, is_finished)
-    if not is_finished:
+                    folder.write(process, result, stop is None)
+    if isinstance(stop, InputError):
+        raise stop
+    if stop is not None:
         hint = " Add --resume to go on." if out else ""
         typer.echo(f"Stopped by Ctrl-C. That is the result so far.{hint}", err=True)
         raise typer.Exit(130)
