@@ -11,7 +11,7 @@ from benchmarks.matrix import cells
 from benchmarks.matrix.inputs import SIZES
 from benchmarks.measuring import cpu_seconds, require
 
-_WORTH_REPEATING = 0.5
+_WORTH_REPEATING = 1.5
 # A child's peak memory starts at its parent's, so a small process has to start each command.
 _WATCHER = """
 import resource, subprocess, sys
