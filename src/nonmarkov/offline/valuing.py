@@ -20,7 +20,7 @@ from dataclasses import replace
 import numpy as np
 
 from nonmarkov.agents.agent import Agent
-from nonmarkov.arrays import Bools, Ints
+from nonmarkov.arrays import Bools, Floats, Ints
 from nonmarkov.experience.batch import Batch
 from nonmarkov.experience.scoring import refine
 from nonmarkov.experience.selecting import Features
@@ -86,8 +86,10 @@ class Valuer:
         if evidence.overlap < _ADRIFT:
             levels = [*levels, evidence.lasting]
         advice = refine(np.zeros_like(advice), advice)
-        rival = self._evidence(trial, advice, follows, context.coarsely_seen)[0].lasting
-        if (gap := _gap(rival, chosen)) <= _NOTABLE:
+        forgetful, _ = self._evidence(trial, advice, follows, context.coarsely_seen)
+        rival = forgetful.lasting
+        gap, is_lasting = _gap(rival, chosen), _gap(rival, forgetful.levels(0)[0]) > _SUSPECT
+        if gap <= _NOTABLE and (not is_lasting or chosen is evidence.lasting):
             return _spanning(chosen, levels, is_steady and evidence.overlap >= _UNSWAYED)
         is_upheld = gap > _SUSPECT >= _gap(rival, evidence.lasting)
         return _spanning(rival if is_upheld else chosen, [*levels, rival], is_calm=False)
@@ -121,6 +123,10 @@ def _thinness(cells: Ints, follows: Bools) -> float:
     return float(np.mean(np.bincount(cells, follows)[cells] - follows == 0))
 
 
+def _beyond(margins: Floats, own: float) -> Floats:
+    return margins.clip(min=own) - own if np.isfinite(own) else np.zeros(len(margins))
+
+
 def _choose(levels: list[Valuation]) -> tuple[Valuation, bool]:
     """Also whether the levels agree."""
     first, chosen, is_steady = levels[0].estimate, levels[0], True
@@ -138,5 +144,8 @@ def _spanning(chosen: Valuation, levels: list[Valuation], is_calm: bool) -> Valu
     own, (rivals, reach) = chosen.estimate, (levels[:2], 1.0) if is_calm else (levels, _REACH)
     shifts = np.array([each.estimate.value - own.value for each in rivals])
     excess = np.array([reach * each.estimate.error - _REACH * own.error for each in rivals])
-    lower, higher = (float(np.max(excess + side * shifts, initial=0)) for side in (-1, 1))
+    below = np.array([each.estimate.below for each in rivals])
+    above = np.array([each.estimate.above for each in rivals])
+    lower = float(np.max(excess - shifts + _beyond(below, own.below), initial=0))
+    higher = float(np.max(excess + shifts + _beyond(above, own.above), initial=0))
     return replace(chosen, doubts=(lower, higher))
