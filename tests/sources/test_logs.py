@@ -343,7 +343,19 @@ def test_an_agent_from_a_log_opens_again(tmp_path):
 
 @pytest.mark.parametrize(
     ("spec", "expected"),
-    [("code == 5000", [0, 1, 0]), ("code > 100", [0, 1, 1]), ("code <= 5000", [1, 1, 0])],
+    [
+        ("code == 5000", [0, 1, 0]),
+        ("code > 100", [0, 1, 1]),
+        ("code <= 5000", [1, 1, 0]),
+        ("100 < code", [0, 1, 1]),
+        ("bins(code, [100])", [0, 1, 1]),
+        ("bins(code, 2)", [0, 0, 1]),
+        ("bins(code, 2, 0, 9000)", [0, 1, 1]),
+        ("code + 5 == 15", [1, 0, 0]),
+        ("code % 9 == 0", [0, 0, 1]),
+        ("min(code, 6000) == 5000", [0, 1, 0]),
+        ("total(code) > 4000", [0, 1, 1]),
+    ],
 )
 def test_specs_compare_listed_numbers_by_value(spec, expected):
     frame = table(obs=None, code=[10, 5000, 90000, 10, 10])

@@ -48,12 +48,12 @@ class Listed(Finite):
         return self._by_name | {value: index for index, value in enumerate(self.values)}
 
     @cached_property
-    def _numbers(self) -> list[float]:
+    def numbers(self) -> list[float]:
         return [value for value in self.values if isinstance(value, int | float)]
 
     @property
     def has_text(self) -> bool:
-        return len(self._numbers) < self.count
+        return len(self.numbers) < self.count
 
     def index(self, value: Any) -> int:
         """As with any named values, a whole number that is not one of them is a position."""
@@ -64,16 +64,16 @@ class Listed(Finite):
     def flatten(self, value: Any) -> list[Any]:
         if (place := self._place(value)) is not None:
             return [place]
-        if self.takes_nearest and (known := self._numbers) and _is_finite(value):
+        if self.takes_nearest and (known := self.numbers) and _is_finite(value):
             above = min(bisect_left(known, value), len(known) - 1)
             return [min(max(above - 1, 0), above, key=lambda at: abs(known[at] - value))]
         raise InputError(f"{value!r} is not in the log. {suggestion(value, self.names or ())}")
 
     def rank(self, number: float) -> float:
         """What to compare a position with, in place of comparing its value with `number`."""
-        if not self._numbers:
+        if not self.numbers:
             return number
-        return bisect_left(self._numbers, number) - 0.5 * (number not in self._numbers)
+        return bisect_left(self.numbers, number) - 0.5 * (number not in self.numbers)
 
     def _place(self, value: Any) -> int | None:
         try:

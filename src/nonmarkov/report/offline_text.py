@@ -13,12 +13,13 @@ from nonmarkov.report.answers import (
     Amount,
     Answer,
     answer,
+    brief,
     estimate,
     memory_of,
     sentences,
 )
 from nonmarkov.report.judgements import headline, judgement
-from nonmarkov.report.words import columns, counted, label, number, span
+from nonmarkov.report.words import columns, counted, label, margins, rough, rounded
 
 _MOST_ROWS, _LONGEST_MEANING = 8, 160
 _COMPARISONS = {
@@ -36,7 +37,7 @@ def _from_log(result: Any) -> Answer:
     cost = None
     if is_check and result.gain_interval is not None:
         gain = estimate(result.gain, result.gain_interval)
-        cost = f"Adding that changes an agent's value by {gain}."
+        cost = f"With what the state lacks, an agent gained {gain}."
     points = {
         STATE: verdict and judgement(verdict),
         COST: cost,
@@ -56,8 +57,11 @@ def _from_log(result: Any) -> Answer:
 
 def _memory(result: Any, comparison: str | None) -> str:
     share = result.fallback_share
+    lacking = result.feature if isinstance(result, LoggedVerdict) else None
+    agent = "On the state as it is, the agent" if lacking else "The agent"
     return sentences(
-        f"The agent uses {memory_of(result.advice.agent)}.",
+        lacking and f"Add {brief(lacking)} to the state, or run solve to search for a memory.",
+        f"{agent} uses {memory_of(result.advice.agent)}.",
         f"It falls back on the logged behaviour in {share:.1%} of the rows." if share else None,
         comparison,
     )
@@ -75,13 +79,17 @@ def _certainty(result: Any) -> str:
 
 def _amounts(result: Any) -> tuple[Amount, ...]:
     amounts = [
-        Amount("Logged behaviour", number(result.behaviour_value), span(result.behaviour_interval)),
-        Amount("Agent", number(result.value), span(result.interval)),
-        Amount("Difference", number(result.improvement), span(result.improvement_interval)),
+        Amount(name, rounded(value, interval), margins(interval))
+        for name, value, interval in (
+            ("Logged behaviour", result.behaviour_value, result.behaviour_interval),
+            ("Agent", result.value, result.interval),
+            ("Difference", result.improvement, result.improvement_interval),
+        )
     ]
-    if (plain := getattr(result, "episode_return", None)) is not None and result.gamma < 1:
-        logged = f"logged: {number(result.behaviour_return)}"
-        amounts.append(Amount("Agent's plain return an episode", number(plain), logged))
+    plain = getattr(result, "episode_return", None)
+    if plain is not None and result.behaviour_return is not None and result.gamma < 1:
+        logged = f"logged: {rough(result.behaviour_return)}"
+        amounts.append(Amount("Agent's plain return an episode", rough(plain), logged))
     return tuple(amounts)
 
 

@@ -83,6 +83,8 @@ class SpecCompiler:
                 operation, swapped = _COMPARISONS[type(comparison)]
                 one = self._single(left)
                 other = self._comparand(right, one.field, exact=operation <= op.UNEQUAL)
+                if one.field != other.field and not isinstance(right, ast.Constant | ast.UnaryOp):
+                    one, other = self._amount(one), self._amount(other)
                 return [self._emit(operation, *((other, one) if swapped else (one, other)))]
             case ast.BoolOp(kind, parts):
                 result, *rest = map(self._single, parts)
@@ -95,10 +97,10 @@ class SpecCompiler:
                 modulus = whole_number("the divisor", _constant(right))
                 if _is_counter(left):
                     return [self._count(left, modulus=modulus)]
-                return [self._emit(op.REMAINDER, self._single(left), self._number(modulus))]
+                return [self._emit(op.REMAINDER, self._operand(left), self._number(modulus))]
             case ast.BinOp(left, ast.Add() | ast.Sub() as kind, right):
                 operation = op.ADD if type(kind) is ast.Add else op.SUBTRACT
-                return [self._emit(operation, self._single(left), self._single(right))]
+                return [self._emit(operation, self._operand(left), self._operand(right))]
         return [self._number(_constant(node))]
 
     def _call(self, name: str, arguments: list[ast.expr], named: dict[Any, Any]) -> list[Feature]:
@@ -111,7 +113,7 @@ class SpecCompiler:
             case "recall", [value, key, query], 0:
                 return [self._filed(op.RECALL, key, query, item) for item in self.features(value)]
             case "total", [value], 0:
-                added = self._single(value)
+                added = self._operand(value)
                 field = added.field if isinstance(added.field, Interval) else None
                 return [Feature(self._emit(op.TOTAL, added, None, [0.0]).at, field)]
             case "automaton", [*inputs, ast.List(rows)], 0 if rows and len(inputs) in (1, 2):
@@ -145,7 +147,7 @@ class SpecCompiler:
                 return [self._count(value, ceiling=ceiling)]
             case "min" | "max", [left, right], 0:
                 operation = op.MIN if name == "min" else op.MAX
-                return [self._emit(operation, self._single(left), self._single(right))]
+                return [self._emit(operation, self._operand(left), self._operand(right))]
         raise InputError(f"write it as {USAGE[name]}")
 
     def _single(self, node: ast.expr) -> Feature:
@@ -153,6 +155,18 @@ class SpecCompiler:
         if len(found) != 1:
             raise InputError(f"{ast.unparse(node)} has {len(found)} fields; choose one with [i]")
         return found[0]
+
+    def _operand(self, node: ast.expr) -> Feature:
+        return self._amount(self._single(node))
+
+    def _amount(self, feature: Feature) -> Feature:
+        """A listed number travels as its position in the list. This looks up the number."""
+        if not isinstance(field := feature.field, Listed) or not field.numbers:
+            return feature
+        numbers = [float(number) for number in field.numbers]
+        no_key = self._number(-1)
+        made = self._emit(op.RECALL, no_key, feature, numbers, (len(numbers), no_key.at))
+        return Feature(made.at, Interval(numbers[0], numbers[-1]))
 
     def _comparand(self, node: ast.expr, field: Finite | Interval | None, exact: bool) -> Feature:
         """The right side of a comparison, which may be the name of one of the field's values."""
@@ -222,6 +236,7 @@ class SpecCompiler:
         return self._emit(op.COUNT, condition, None, [before_start], (modulus, ceiling))
 
     def _bins(self, feature: Feature, count: int, bounds: list[float]) -> Feature:
+        feature = self._amount(feature)
         field = feature.field
         if not bounds and isinstance(field, Finite):
             bounds = [field.start, field.start + field.count]
@@ -237,6 +252,7 @@ class SpecCompiler:
         limits = [_constant(edge) for edge in edges]
         if not limits or limits != sorted(set(limits)):
             raise InputError("bins needs one edge or more, in rising order")
+        feature = self._amount(feature)
         place = self._bins(feature, 1, [0, 1])  # 0, or no value if the feature has none
         for limit in limits:
             place = self._emit(op.ADD, place, self._emit(op.AT_MOST, self._number(limit), feature))
