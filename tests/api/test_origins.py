@@ -55,7 +55,7 @@ def test_an_interrupted_result_has_its_origin():
     with pytest.raises(nm.Interrupted) as stop:
         stopped("non-markov-reward")
     assert stop.value.result.origin.call == "nm.stopped('non-markov-reward')"
-    assert "Stopped by Ctrl-C" in stop.value.result._repr_html_()
+    assert "stopped early" in stop.value.result._repr_html_()
     assert not nm.plan("non-markov-reward").origin.was_stopped
 
 

@@ -113,9 +113,9 @@ class SpecCompiler:
             case "recall", [value, key, query], 0:
                 return [self._filed(op.RECALL, key, query, item) for item in self.features(value)]
             case "total", [value], 0:
-                added = self._operand(value)
+                added = self._single(value)
                 field = added.field if isinstance(added.field, Interval) else None
-                return [Feature(self._emit(op.TOTAL, added, None, [0.0]).at, field)]
+                return [Feature(self._emit(op.TOTAL, self._amount(added), None, [0.0]).at, field)]
             case "automaton", [*inputs, ast.List(rows)], 0 if rows and len(inputs) in (1, 2):
                 return [self._automaton(inputs, rows)]
             case "bins", [value, ast.List(edges)], 0:
