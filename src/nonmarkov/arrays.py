@@ -11,6 +11,8 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Sparse: TypeAlias = Any  # a scipy.sparse.csr_array; SciPy ships no types
 
+MOST_EXACT = 2**53
+"""Whole numbers up to this size are the same as floats."""
 _CACHE_LINES = 128
 
 

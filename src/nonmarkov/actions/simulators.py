@@ -12,6 +12,7 @@ from nonmarkov.actions.codes import Positional
 from nonmarkov.actions.fillers import Filler
 from nonmarkov.actions.sequential import Sequential, shared_fields
 from nonmarkov.actions.spelling import Speller
+from nonmarkov.arrays import MOST_EXACT
 from nonmarkov.calling import call_compiled
 from nonmarkov.errors import InputError
 from nonmarkov.processes.compiled_sampler import Compiled, compiled
@@ -20,7 +21,6 @@ from nonmarkov.processes.simulator import Session, Simulator
 from nonmarkov.processes.spaces import Finite
 
 _MOST_COMPILED_WORDS = 2**20
-_LARGEST_EXACT = 2**53
 # Cells that follow the original's memory.
 _POSITION, _WORD, _NODE, _SEEN = range(-4, 0)
 
@@ -104,7 +104,7 @@ def _obstacle(inner: Compiled, filler: Filler, masks_padding: bool) -> str:
     code = filler.code
     if masks_padding and code.is_padded:
         return "its padding is masked; with padding='duplicate' it can be compiled"
-    most_words = _LARGEST_EXACT if type(code) is Positional else _MOST_COMPILED_WORDS
+    most_words = MOST_EXACT if type(code) is Positional else _MOST_COMPILED_WORDS
     if not filler.stride or code.base**code.digits > most_words:
         return "it has too many prefixes to number"
     if inner.first_memory.dtype not in (np.float64, np.int64):

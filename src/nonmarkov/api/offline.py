@@ -12,7 +12,7 @@ from nonmarkov.api.logged_solution import LoggedSolution
 from nonmarkov.checking.result import Consequences
 from nonmarkov.discovery.result import FrontierPoint
 from nonmarkov.errors import InputError, Interrupted, whole_number
-from nonmarkov.experience.checking import verdict_on
+from nonmarkov.experience.checking import LEVEL, verdict_on
 from nonmarkov.experience.joining import with_features
 from nonmarkov.experience.results import SampledVerdict
 from nonmarkov.experience.selecting import Features
@@ -36,7 +36,6 @@ from nonmarkov.progress import Deadline
 from nonmarkov.sources.load import load
 from nonmarkov.states.maps import BoundMap
 
-_LEVEL = 0.05
 _GAIN_STEPS = 150_000
 """`check` tests every step, but learns and values its agents on this many."""
 _GUARANTEE = "it takes no action without support, except the most logged one where it falls back"
@@ -138,7 +137,7 @@ def solve_log(
 ) -> LoggedSolution:
     study = _study(log, seconds, steps, seed)
     batch, state_map = study.episodes.batch, _map(study, state)
-    verdict, guilty = verdict_on(batch, state_map, study.sight, _LEVEL, None, study.deadline)
+    verdict, guilty = verdict_on(batch, state_map, study.sight, LEVEL, None, study.deadline)
     notes = verdict.notes + _notes_on_bins(study, state_map, guilty)
     found, was_stopped = _discover(study, state_map, None)
     shared = ["agent", "value", "states", "episode_return", "memoryless_value", "converged"]

@@ -12,7 +12,7 @@ from nonmarkov.experience.candidates import field_names
 from nonmarkov.experience.results import SampledDiscovery
 from nonmarkov.experience.scouting import scout
 from nonmarkov.experience.selecting import spec_of
-from nonmarkov.experience.solving import DEFAULT_STEPS, BrokenOff, discover_by_stepping
+from nonmarkov.experience.solving import DEFAULT_STEPS, discover_by_stepping
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.simulator import Simulator
 from nonmarkov.progress import Deadline
@@ -41,8 +41,9 @@ def solve_by_stepping(
         found = discover_by_stepping(process, given, None, deadline, steps, seed, judge=True)
     except Interrupted as stop:
         raise Interrupted(_solution(process, cast("SampledDiscovery", stop.result))) from None
-    except BrokenOff as fault:
-        fault.result = _solution(process, cast("SampledDiscovery", fault.result))
+    except InputError as fault:
+        if fault.result is not None:
+            fault.result = _solution(process, cast("SampledDiscovery", fault.result))
         raise
     return _solution(process, found)
 

@@ -24,6 +24,8 @@ from nonmarkov.progress import Deadline, bar
 from nonmarkov.states.maps import BoundMap
 
 DEFAULT_STEPS = 300_000
+LEVEL = 0.05
+"""Of the test that `solve` runs, on played and logged episodes alike."""
 _TESTING_SHARE = 0.5
 _MIX = ((RANDOM, 0.7), (PERSISTENT, 0.1), (CURIOUS, 0.2))
 _TURNS = 4

@@ -7,7 +7,7 @@ import numpy as np
 from nonmarkov.agents.playing import mean_and_interval
 from nonmarkov.discovery.result import FrontierPoint
 from nonmarkov.errors import InputError, Interrupted
-from nonmarkov.experience.checking import verdict_on
+from nonmarkov.experience.checking import LEVEL, verdict_on
 from nonmarkov.experience.lab import RANDOM, Lab
 from nonmarkov.experience.racing import Contender
 from nonmarkov.experience.results import SampledDiscovery
@@ -22,17 +22,8 @@ DEFAULT_STEPS = 1_000_000
 _SIMPLIFYING_SHARE = 0.08
 _MEASURING_SHARE = 0.1
 _JUDGED_STEPS = 60_000
-_LEVEL = 0.05
 _CLOSING_TIME = 0.25
 """Simplifying and measuring may each take this share of the seconds, after the search."""
-
-
-class BrokenOff(InputError):
-    """A fault of the process ended the search. `result` holds what had been reached by then."""
-
-    def __init__(self, message: str, result: object = None) -> None:
-        super().__init__(message)
-        self.result = result
 
 
 def discover_by_stepping(
@@ -63,7 +54,7 @@ def discover_by_stepping(
             final.play(lab, min(measuring, lab.steps / 6))
             if judge:
                 batch = lab.batch(RANDOM).thinned(_JUDGED_STEPS)
-                verdict, _ = verdict_on(batch, search.start, process.gamma, _LEVEL, None, deadline)
+                verdict, _ = verdict_on(batch, search.start, process.gamma, LEVEL, None, deadline)
     except (KeyboardInterrupt, InputError) as stop:
         if search.best is None or not search.best.returns.size:
             raise
@@ -71,7 +62,8 @@ def discover_by_stepping(
         so_far = _result(search, search.best, deadline, note)
         if isinstance(stop, KeyboardInterrupt):
             raise Interrupted(so_far) from None
-        raise BrokenOff(str(stop), so_far) from stop.__cause__
+        stop.result = so_far
+        raise
     notes: tuple[str, ...] = () if search.converged else (f"The search ran out of {ran_out}.",)
     if not final.returns.size:
         final.returns = np.array([lab.batch().returns(each)[-1:] for each in (process.gamma, 1)])

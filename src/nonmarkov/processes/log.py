@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nonmarkov.arrays import Bools, Floats, Ints
+from nonmarkov.arrays import MOST_EXACT, Bools, Floats, Ints
 from nonmarkov.errors import InputError
 from nonmarkov.processes.process import DEFAULT_GAMMA, DEFAULT_GAMMA_NOTE, Process
 from nonmarkov.processes.spaces import Array, Finite, Interval, Space
@@ -16,7 +16,6 @@ from nonmarkov.processes.spaces import Array, Finite, Interval, Space
 if TYPE_CHECKING:
     import polars as pl
 
-_LARGEST_EXACT = 2**53
 OPEN_ENDS_NOTE = (
     "Nothing says that the episodes ended for good, so values look past their last rows. "
     "If they did end there, pass finite_horizon=True (--finite-horizon)."
@@ -152,7 +151,7 @@ def _numbers(what: str, column: ArrayLike, rows: int | None) -> Any:
     numbers = numbers.reshape(len(numbers), -1)
     _refuse(what, numbers, ~np.isfinite(numbers), "a finite number")
     if given.dtype.kind != "f":
-        _refuse(what, numbers, abs(numbers) >= _LARGEST_EXACT, "below 2^53 in size")
+        _refuse(what, numbers, abs(numbers) >= MOST_EXACT, "below 2^53 in size")
     return numbers
 
 
@@ -178,7 +177,7 @@ def _space(what: str, given: Space | int | None, numbers: Floats) -> Space:
     fields: list[Finite | Interval] = []
     for column in numbers.T:
         low, high = float(column.min()), float(column.max())
-        is_whole = (column % 1 == 0).all() and high - min(low, 0) < _LARGEST_EXACT
+        is_whole = (column % 1 == 0).all() and high - min(low, 0) < MOST_EXACT
         start = min(int(low), 0)
         fields.append(Finite(int(high) - start + 1, start) if is_whole else Interval(low, high))
     if len(fields) == 1:

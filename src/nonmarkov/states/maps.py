@@ -9,15 +9,13 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from nonmarkov.arrays import Floats, Ints
+from nonmarkov.arrays import MOST_EXACT, Floats, Ints
 from nonmarkov.errors import InputError, whole_number
 from nonmarkov.processes.process import Interface
 from nonmarkov.processes.spaces import Finite
 from nonmarkov.states.key_index import KeyIndex
 
 ENDLESS_ROOM = 2**62
-MOST_EXACT = 2**53
-"""Trackers hold whole numbers as floats, which merge neighbours past this."""
 
 
 class Tracker(Protocol):

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from nonmarkov.arrays import Floats, unshared
+from nonmarkov.arrays import MOST_EXACT, Floats, unshared
 from nonmarkov.errors import InputError, shortened, suggestion
 from nonmarkov.processes.process import Interface
 from nonmarkov.processes.spaces import Finite, Interval
 from nonmarkov.states import features
 from nonmarkov.states.automata import LastObservation
 from nonmarkov.states.key_index import key_index
-from nonmarkov.states.maps import MOST_EXACT, BoundMap, OpenMap, OpenTracker, StateMap
+from nonmarkov.states.maps import BoundMap, OpenMap, OpenTracker, StateMap
 from nonmarkov.states.spec_compiler import MOST_FEATURES, USAGE, Feature, SpecCompiler
 
 LONGEST_SPEC = 100_000

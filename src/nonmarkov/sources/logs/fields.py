@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nonmarkov.arrays import MOST_EXACT
 from nonmarkov.errors import InputError
 from nonmarkov.processes.column_spaces import MISSING_NAME, Listed, Range
 from nonmarkov.processes.spaces import Finite, Interval
@@ -19,7 +20,6 @@ FEW_VALUES = 100
 _ROWS_FOR_EACH_VALUE = 10
 _MISSING_WORDS = ["NA", "#N/A", "<NA>", "NaN", "nan", "NULL"]
 _WIDEST_RANGE = 1_000_000
-_LARGEST_EXACT = 2**53
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def values_of(sheet: Sheet, column: pl.Series) -> pl.Series:
             return column
         return text.replace("", None) if (text == "").any() else text
     numbers = as_numbers(sheet, column)
-    if numbers.dtype.is_integer() and _size(numbers) >= _LARGEST_EXACT:
+    if numbers.dtype.is_integer() and _size(numbers) >= MOST_EXACT:
         return numbers.cast(pl.String)
     return numbers
 
@@ -100,7 +100,7 @@ def _whole_if_possible(values: pl.Series) -> pl.Series:
     if not values.dtype.is_float():
         return values
     is_whole = all((part == part.floor()).all() for part in (values.head(FEW_VALUES), values))
-    return values.cast(pl.Int64) if is_whole and _size(values) < _LARGEST_EXACT else values
+    return values.cast(pl.Int64) if is_whole and _size(values) < MOST_EXACT else values
 
 
 def _listed(sheet: Sheet, values: pl.Series, takes_nearest: bool = False) -> Coded:
