@@ -4,7 +4,8 @@ import difflib
 import math
 import numbers
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 _MOST_NAMES_COMPARED = 10_000
@@ -17,7 +18,7 @@ class InputError(ValueError):
     """The input is at fault. The message names the place and the cause."""
 
     result: object = None
-    """What had been reached, if a fault of the process broke off a search."""
+    """What had been reached, if a fault of the process broke off the work."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -26,6 +27,17 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, result: object) -> None:
         super().__init__()
         self.result = result
+
+
+@contextmanager
+def playing(name: str, steps: Callable[[], int]) -> Iterator[None]:
+    """Whatever a user's code raises within is a fault of the input, at that step."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{name}, after {steps():,} steps: playing it raised {error!r}") from error
 
 
 def shortened(text: str) -> str:

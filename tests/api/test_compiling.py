@@ -29,3 +29,23 @@ def test_processes_that_compile_at_once_keep_their_signatures_apart(tmp_path):
     run("second", "0.25")
     shutil.copytree(tmp_path / "second", tmp_path / "first", dirs_exist_ok=True)
     assert run("first", "3", "0.25") == ["6", "0.5", "2"]
+
+
+INTERPRETED = """
+import numpy as np
+import nonmarkov as nm
+
+np.seterr(over="ignore")  # The random numbers wrap around on purpose.
+print(nm.learn("tiger", "window(2)", steps=500).visits.tolist())
+for mode in ("exact", "shared"):
+    print(nm.learn("ordering:products=2", steps=100, mode=mode).curve.reward.round(9).tolist())
+"""
+
+
+def test_interpreted_kernels_learn_as_compiled_ones_do():
+    def run(is_interpreted):
+        settings = {"NUMBA_DISABLE_JIT": str(int(is_interpreted))}
+        command = [sys.executable, "-c", INTERPRETED]
+        return subprocess.check_output(command, env=os.environ | settings, text=True)
+
+    assert run(True) == run(False)

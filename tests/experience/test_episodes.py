@@ -1,5 +1,8 @@
 """Where episodes begin and end, for single and vector environments."""
 
+import re
+from functools import partial
+
 import gymnasium
 import memory_tasks as tasks
 import numpy as np
@@ -10,6 +13,7 @@ import nonmarkov as nm
 from nonmarkov.experience.fitting import Replay
 from nonmarkov.experience.lab import CURIOUS, PERSISTENT, RANDOM, Lab, finished
 from nonmarkov.progress import Deadline
+from nonmarkov.report.text import as_text
 
 MODES = [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP]
 
@@ -73,19 +77,62 @@ class Breaking(gymnasium.Wrapper):
         return *(self.fault(seen, reward) if self.left == 0 else (seen, reward)), *rest
 
 
+def divide(seen, reward):
+    return 1 / 0
+
+
+def interrupt(seen, reward):
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("work", [nm.solve, partial(nm.learn, state="lag(obs, 1)", gamma=0.5)])
 @pytest.mark.parametrize(
     ("fault", "complaint"),
     [
         (lambda seen, reward: (seen, np.nan), "20,000 steps: the reward nan"),
         (lambda seen, reward: (7, reward), "20,000 steps: the observation 7"),
-        (lambda seen, reward: 1 / 0, "20,000 steps: playing it raised ZeroDivisionError"),
+        (divide, "(19,999|20,000) steps: playing it raised ZeroDivisionError"),
     ],
 )
-def test_a_late_fault_is_named_and_keeps_the_best_agent(fault, complaint):
+def test_a_late_fault_is_named_and_keeps_the_best_agent(work, fault, complaint):
     env = tasks.echo(1, noise=0.3)
     with pytest.raises(nm.InputError, match=complaint) as caught:
-        nm.solve(Breaking(env, 20_000, fault), steps=40_000)
+        work(Breaking(env, 20_000, fault), steps=40_000)
     assert nm.evaluate(env, caught.value.result.agent, 100).episode_return > 0.9
+
+
+def test_an_early_fault_keeps_nothing():
+    with pytest.raises(nm.InputError, match="ZeroDivisionError") as caught:
+        nm.learn(Breaking(tasks.echo(1), 5, divide))
+    assert caught.value.result is None
+    assert isinstance(caught.value.__cause__, ZeroDivisionError)
+
+
+class Switches(gymnasium.Env):
+    observation_space = gymnasium.spaces.Discrete(1)
+    action_space = gymnasium.spaces.MultiBinary(12)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, float(action[::2].sum()) - float(action[1::2].sum()), True, False, {}
+
+
+@pytest.mark.parametrize("at", [3000, 3900], ids=["learning", "measuring"])
+@pytest.mark.parametrize(("fault", "stop"), [(divide, nm.InputError), (interrupt, nm.Interrupted)])
+def test_a_stop_among_many_actions_keeps_the_agent(at, fault, stop, tmp_path):
+    with pytest.raises(stop) as caught:
+        nm.solve(Breaking(Switches(), at, fault), steps=4000)
+    solution = caught.value.result
+    assert solution.agent.reset(0).tolist() == [1, 0] * 6
+    if (at, stop) == (3000, nm.Interrupted):
+        assert solution.value == 6
+    else:
+        assert np.isnan(solution.value)
+        assert "The best agent found was not measured." in as_text(solution)
+        solution.report(tmp_path / "report.html")
+        assert not re.search(r"\bnan\b", as_text(solution) + (tmp_path / "report.html").read_text())
 
 
 class Steady(gymnasium.Env):

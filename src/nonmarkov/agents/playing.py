@@ -11,7 +11,7 @@ from nonmarkov.agents.digit_agent import DigitAgent, DigitPolicy, spelled_map, s
 from nonmarkov.agents.evaluation import Evaluation
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.compiling import kernel_with, struct
-from nonmarkov.errors import whole_number
+from nonmarkov.errors import playing, whole_number
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.sampler import GOES_ON, TERMINATED, Sampler
@@ -110,7 +110,7 @@ def estimate(
         while position[_EPISODE] < len(game.returns) and position[_STEPS] < budget:
             done = int(position[_STEPS])
             limit = min(budget, enough) if done < enough else budget
-            with slices as length:
+            with slices as length, playing(process.name, lambda: int(position[_STEPS])):
                 _play(sampler, tracker, policy, game, min(done + length, limit))
             if done < enough <= position[_STEPS]:
                 # Dropping the episode under way would favour short ones.

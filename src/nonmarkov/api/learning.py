@@ -75,6 +75,7 @@ def learn(
         checkpoint: A file to keep the work in. The same call goes on from it after a kill.
 
     Ctrl-C raises `Interrupted`, a `KeyboardInterrupt` whose `result` has the tables so far.
+    So has the `InputError` for an environment that fails after 1,000 steps or more.
     """
     process = load_within(step_budget(steps), process, gamma)
     settings = Settings(

@@ -32,6 +32,7 @@ _CHECKING_SHARE = 0.05
 _EVALUATING_SHARE = 0.2
 _SHORTFALL = 0.01
 _IGNORES_REWARDS = "The search and its bound cover agents that remember no rewards."
+_UNMEASURED = "Stopped before the agent's value was measured."
 
 
 @with_origin
@@ -222,13 +223,20 @@ def _by_stepping(
     for_evaluating = steps and math.ceil(steps * _EVALUATING_SHARE)
     if steps == for_evaluating == 1:
         raise InputError("steps must be at least 2: some to learn, and some to evaluate")
-    was_stopped = False
+    stop: KeyboardInterrupt | InputError | None = None
     try:
         for_learning, kept = steps and steps - (for_evaluating or 0), part_of(kept, "learning")
         learning = learn(process, state_map, for_learning, seed=seed, checkpoint=kept)
-    except Interrupted as stop:
-        learning, was_stopped = cast("Learning", stop.result), True
-    earned = evaluate_agent(process, learning.agent, seed=seed, steps=for_evaluating)
+    except (Interrupted, InputError) as error:
+        if error.result is None:
+            raise
+        learning, stop = cast("Learning", error.result), error
+    earned = Evaluation(math.nan, (-math.inf, math.inf), False, process.gamma, notes=(_UNMEASURED,))
+    try:
+        if not isinstance(stop, InputError):
+            earned = evaluate_agent(process, learning.agent, seed=seed, steps=for_evaluating)
+    except (KeyboardInterrupt, InputError) as error:
+        stop = error
     note = f"With so many actions, little or no memory is searched for. The state is {state_map}."
     solution = Solution(
         **_earnings(learning.agent, earned),
@@ -245,6 +253,9 @@ def _by_stepping(
             note,
         ),
     )
-    if was_stopped:
+    if isinstance(stop, InputError):
+        stop.result = solution
+        raise stop
+    if stop is not None:
         raise Interrupted(solution)
     return solution

@@ -69,6 +69,9 @@ def best_map_for_digits(
             agent = learn(process, state_map, share - share // 4, seed=seed).agent
         except Interrupted:  # A trial run is no result of `solve`.
             raise KeyboardInterrupt from None
+        except InputError as fault:
+            fault.result = None
+            raise
         taken += share
         try:
             earned = evaluate_agent(process, agent, seed=seed + 1, steps=share // 4)

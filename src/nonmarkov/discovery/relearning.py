@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 from nonmarkov.agents.evaluation import exact_evaluation
+from nonmarkov.arrays import MOST_EXACT
 from nonmarkov.discovery.controllers.memory import LEARNING_GAMMA
 from nonmarkov.errors import Interrupted, whole_number
 from nonmarkov.learning.q_learning import q_learn
@@ -99,7 +100,7 @@ def learn_on(
     if target is None or not math.isfinite(target):
         steps = _GROWTH * length if steps is None else steps
         return attempt(model, state_map, steps, seed, USUAL, checkpoint)
-    budget = MOST_STEPS if steps is None else whole_number("steps", steps, most=2**53)
+    budget = MOST_STEPS if steps is None else whole_number("steps", steps, most=MOST_EXACT)
     styles = [
         USUAL,
         OPTIMISTIC,

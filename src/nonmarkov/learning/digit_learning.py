@@ -15,14 +15,14 @@ from nonmarkov.agents.terms import CENTRE, VARIABLE, sum_of
 from nonmarkov.agents.tree import DEFAULT_BASE
 from nonmarkov.agents.tree_agent import TreeAgent
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.errors import InputError, Interrupted
+from nonmarkov.errors import InputError
 from nonmarkov.learning.exact import ExactKeeper
 from nonmarkov.learning.q_learning import GUARANTEE
 from nonmarkov.learning.regression import MOST_TERMS
 from nonmarkov.learning.result import Learning
 from nonmarkov.learning.resuming import run_all
 from nonmarkov.learning.rules import Settings, rules_for
-from nonmarkov.learning.run import Keeper, Run, Team, common_states, curve_of
+from nonmarkov.learning.run import Keeper, Run, Team, common_states, curve_of, keeping_tables
 from nonmarkov.learning.shared import SharedKeeper
 from nonmarkov.processes.choice import Spelling
 from nonmarkov.processes.model import Model
@@ -65,7 +65,8 @@ def learn_in_digits(
         sampler = sampler_for(process, own_seed, spelling=spelling)
         # Offers hold addresses, and each step sets the one in force before it is read.
         fixed = (spelling.choice.offer, spelling.choice.offers, spelling.choice.listed)
-        return Run(sampler, spelled_map(state_map, spelling), keeper, rules, own_seed, fixed=fixed)
+        spelled = spelled_map(state_map, spelling)
+        return Run(process.name, sampler, spelled, keeper, rules, own_seed, fixed=fixed)
 
     def is_portable() -> bool:
         """The shared mode remembers masks by their addresses."""
@@ -82,13 +83,11 @@ def learn_in_digits(
         result = _gather(process, state_map, code, group, steps, first_value)
         return result if result.mode == mode else replace(result, notes=(*result.notes, _FELL_BACK))
 
-    try:
+    with keeping_tables(group, gather):
         leading = int(may_fall_back and mode == "shared")
         run(group[:leading], "leading")
         group += [start(own, isinstance(group[0].keeper, ExactKeeper), False) for own in seeds[1:]]
         run(group[leading:], "following")
-    except KeyboardInterrupt:
-        raise Interrupted(gather([each for each in group if each.steps] or group)) from None
     return gather(group)
 
 

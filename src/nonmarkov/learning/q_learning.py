@@ -1,17 +1,18 @@
 """Q-learning on a flat table: starts the runs, and gathers their tables."""
 
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
 from nonmarkov.agents.agent import Agent
 from nonmarkov.arrays import Floats
-from nonmarkov.errors import InputError, Interrupted
+from nonmarkov.errors import InputError
 from nonmarkov.learning.flat import FlatKeeper, require_room
 from nonmarkov.learning.result import Learning
 from nonmarkov.learning.resuming import run_all
 from nonmarkov.learning.rules import Rules, Settings, learnable, rules_for
-from nonmarkov.learning.run import Run, Team, common_states, curve_of
+from nonmarkov.learning.run import Run, Team, common_states, curve_of, keeping_tables
 from nonmarkov.learning.settling import SETTLED, error_left, first_value, unsettled_note
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
@@ -55,6 +56,7 @@ def q_learn(process: Process, state_map: BoundMap, settings: Settings) -> Learni
         lanes = min(max(int(steps * rules.restart / _FEWEST_EPISODES_A_LANE), 1), _MOST_LANES)
     group = [
         Run(
+            process.name,
             sampler_for(process, own_seed, lanes),
             state_map,
             FlatKeeper(process.actions.size, rules, first_values, runs),
@@ -67,12 +69,10 @@ def q_learn(process: Process, state_map: BoundMap, settings: Settings) -> Learni
     is_small = state_map.size * process.actions.size * runs <= _MOST_SNAPSHOT_CELLS
     snapshots = is_small and not isinstance(state_map, OpenMap)
     team = Team(process, state_map, group, steps, settings.threads, snapshots)
-    try:
+    gather = partial(_gather, process, state_map, steps, first_values, rules)
+    with keeping_tables(group, gather):
         run_all(team, settings.checkpoint)
-    except KeyboardInterrupt:
-        begun = [run for run in group if run.steps] or group
-        raise Interrupted(_gather(process, state_map, begun, steps, first_values, rules)) from None
-    return _gather(process, state_map, group, steps, first_values, rules)
+    return gather(group)
 
 
 def _initial_table(initial: Any, state_map: BoundMap) -> Floats:
@@ -90,10 +90,10 @@ def _initial_table(initial: Any, state_map: BoundMap) -> Floats:
 def _gather(
     process: Process,
     state_map: BoundMap,
-    group: list[Run],
     steps: int,
     initial: Floats,
     rules: Rules,
+    group: list[Run],
 ) -> Learning:
     state_map, rows = common_states(state_map, group)
     require_room(len(group), state_map.size, process.actions.size)

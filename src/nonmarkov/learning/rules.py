@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nonmarkov.arrays import MOST_EXACT
 from nonmarkov.errors import InputError, fraction, positive, whole_number
 from nonmarkov.processes.endings import end_components
 from nonmarkov.processes.model import Model
@@ -66,7 +67,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         if self.steps is not None:
-            object.__setattr__(self, "steps", whole_number("steps", self.steps, most=2**53))
+            object.__setattr__(self, "steps", whole_number("steps", self.steps, most=MOST_EXACT))
         object.__setattr__(self, "runs", whole_number("runs", self.runs, most=MOST_RUNS))
         object.__setattr__(self, "seed", whole_number("seed", self.seed, least=0))
 

@@ -15,9 +15,9 @@ from typing import Any, cast
 import numpy as np
 
 from nonmarkov.arrays import Floats, Ints, unshared
-from nonmarkov.errors import whole_number
+from nonmarkov.errors import InputError, Interrupted, playing, whole_number
 from nonmarkov.learning.kernel import SLOWEST_DECAY, TALLY, Learner, Table, lane_type, learn_until
-from nonmarkov.learning.result import Curve
+from nonmarkov.learning.result import Curve, Learning
 from nonmarkov.learning.rules import Rules
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
@@ -31,6 +31,7 @@ from nonmarkov.states.maps import BoundMap, OpenMap, OpenTracker, Tracker
 _CURVE_POINTS = 100
 _ENDLESS = 2**62
 _FIRST_ROOM = 256
+_WORTH_KEEPING = 1000
 
 
 class Keeper(ABC):
@@ -52,6 +53,7 @@ class Keeper(ABC):
 class Run:
     def __init__(
         self,
+        name: str,
         sampler: Sampler,
         state_map: BoundMap,
         keeper: Keeper,
@@ -62,14 +64,15 @@ class Run:
     ) -> None:
         self.fixed = (*fixed_parts(sampler), *fixed)
         """What a checkpoint leaves out."""
-        self._sampler, self._rules = sampler, rules
+        self._name, self._sampler, self._rules = name, sampler, rules
+        self.is_broken_off = False
         room = _FIRST_ROOM if isinstance(state_map, OpenMap) else 0
         self._tracker, self._states = state_map.tracker(lanes, room), state_map.size + room
         self._tally = unshared(1, TALLY)
         self._tally["rate"] = rules.rate or SLOWEST_DECAY
         self._learner = Learner(
-            cast("np.recarray", unshared(lanes, lane_type(keeper.action_type))),
-            cast("np.recarray", self._tally),
+            unshared(lanes, lane_type(keeper.action_type)).view(np.recarray),
+            self._tally.view(np.recarray),
             stream(seed, purpose=1),
         )
         self.keeper = keeper.tend(self._tracker, self._states, 0)
@@ -97,18 +100,17 @@ class Run:
         self, points: Ints, snapshots: bool, goes_on: Callable[[], bool], most: int = _ENDLESS
     ) -> None:
         """Goes on from where it is, to about step `most`. Asks `goes_on` ten times a second."""
-        slices, learner, steps = Slices(), self._learner, self.steps
-        lanes = len(learner.lanes)
+        slices, lanes, steps = Slices(), len(self._learner.lanes), self.steps
         for point in points[self.reached :].tolist():
             while steps < point:
                 if steps >= most or not goes_on():
                     return
-                table, last = self.keeper.table, min(point, self.keeper.pause)
+                last = min(point, self.keeper.pause)
                 with slices as length:
                     # Whole rounds of the lanes, so that where slices end changes nothing.
                     rounds = min(length, most - steps - 1) // lanes + 1
                     until = min(steps + rounds * lanes, last)
-                    learn_until(self._sampler, self._tracker, table, learner, self._rules, until)
+                    self._play(until)
                 if (steps := self.steps) < until and self._tracker.spare() < 2 * lanes:
                     self._grow()
                 self.keeper = self.keeper.tend(self._tracker, self._states, steps)
@@ -119,6 +121,12 @@ class Run:
                     self.snapshots = np.zeros((len(points), *values.shape))
                 self.snapshots[self.reached] = values
             self.reached += 1
+
+    def _play(self, until: int) -> None:
+        self.is_broken_off, table = True, self.keeper.table
+        with playing(self._name, lambda: self.steps):
+            learn_until(self._sampler, self._tracker, table, self._learner, self._rules, until)
+        self.is_broken_off = False
 
     def _grow(self) -> None:
         keys, self._states = self.keys, 2 * self._states
@@ -206,6 +214,20 @@ class Team:
             finally:
                 stop.set()
         return time.monotonic() - stops[0] if stops else 0.0
+
+
+@contextmanager
+def keeping_tables(group: list[Run], gather: Callable[[list[Run]], Learning]) -> Iterator[None]:
+    """Ctrl-C, or a late fault of the process, leaves with what the runs had learned."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise Interrupted(gather([run for run in group if run.steps] or group)) from None
+    except InputError as fault:
+        kept = [run for run in group if run.steps >= _WORTH_KEEPING]
+        if kept and any(run.is_broken_off for run in group):
+            fault.result = gather(kept)
+        raise
 
 
 def curve_points(steps: int) -> Ints:

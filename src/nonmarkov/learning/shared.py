@@ -157,7 +157,7 @@ class SharedKeeper(Keeper):
             choice,
             self._actor(),
             np.zeros((buffered, len(choice.ranks)), dtype=np.int64),
-            np.zeros(buffered, dtype=STEP),  # type: ignore[arg-type]
+            np.zeros(buffered, dtype=STEP).view(np.recarray),
             np.zeros(1, dtype=np.int64),
         )
 

@@ -147,6 +147,9 @@ def _solution(result: Solution) -> Answer:
         cost = _cost(verdict)
     elif result.memoryless_value is not None and str(result.agent.state) != "obs":
         cost = f"On the last observation alone, an agent earned {_memoryless(result)}."
+    if math.isnan(result.value) and not result.exact:
+        memory = f"It uses {memory_of(result.agent)}. To see what it earns, run evaluate."
+        return Answer("The best agent found was not measured.", {MEMORY: memory})
     earned = number(result.value) if result.exact else estimate(result.value, result.interval)
     memory = f"The best agent found uses {memory_of(result.agent)}, and earns {earned}."
     if result.exact:
