@@ -21,7 +21,7 @@ from nonmarkov.processes.sampling import INSPECTING, sampler_for, seeds_for
 from nonmarkov.processes.spaces import Finite, Interval
 from nonmarkov.progress import Slices, bar
 from nonmarkov.random_bits import SPAN, draw, stream
-from nonmarkov.states.automata import ObservationTracker
+from nonmarkov.states.automata import observation_tracker
 from nonmarkov.states.maps import BoundMap, Tracker
 
 _EPISODES, _AGE, _STATE, _SYMBOL, _POSITION = range(5)
@@ -181,7 +181,7 @@ def played(process: Process, policy: Any, state: BoundMap | None, plan: Plan, se
     own_seed, process_seed = seeds_for(INSPECTING, seed, 2)
     sampler = sampler_for(process, process_seed, spelling=spelling)
     position, random = np.zeros(_POSITION, dtype=np.int64), stream(own_seed, purpose=0)
-    tracker: Tracker = ObservationTracker(0, np.zeros((1, 0), dtype=np.uint32))
+    tracker = observation_tracker()
     if state is not None:
         tracker = spelled_map(state, spelling).tracker()
     if caller:

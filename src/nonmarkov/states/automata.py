@@ -18,18 +18,37 @@ MOST_STATES = 10**8
 
 
 @struct
-class ObservationTracker(NamedTuple):
-    unobserved: int
+class AutomatonTracker(NamedTuple):
+    """With no `successors`, the state is the observation. One struct means one compilation."""
+
+    successors: Ints  # flat; a stride of 0 drops an axis
+    node_stride: int
+    action_stride: int
+    openings: Ints  # [symbol]
+    unobserved: int  # the node that opens with no observation
+    labels: Ints
     memory: Ints
 
     def begin(self, lane: int, symbol: int, fields: Floats) -> int:
-        return symbol if symbol >= 0 else self.unobserved
+        if len(self.successors) == 0:
+            return symbol if symbol >= 0 else self.unobserved
+        self.memory[lane, 0] = node = self.openings[symbol] if symbol >= 0 else self.unobserved
+        return int(self.labels[node])
 
     def advance(self, lane: int, action: int, symbol: int, reward: float, fields: Floats) -> int:
-        return symbol
+        if len(self.successors) == 0:
+            return symbol
+        edge = self.memory[lane, 0] * self.node_stride + action * self.action_stride + symbol
+        self.memory[lane, 0] = node = self.successors[np.uint64(edge)]
+        return int(self.labels[node])
 
     def spare(self) -> int:
         return ENDLESS_ROOM
+
+
+def observation_tracker(unobserved: int = 0, lanes: int = 1) -> Tracker:
+    none, memory = np.zeros(0, dtype=np.uint32), np.zeros((lanes, 0), dtype=np.uint32)
+    return AutomatonTracker(none, 0, 0, none, unobserved, none, memory)
 
 
 class LastObservation(BoundMap):
@@ -46,7 +65,7 @@ class LastObservation(BoundMap):
         return np.arange(self._unobserved)
 
     def tracker(self, lanes: int = 1, room: int = 0) -> Tracker:
-        return ObservationTracker(self._unobserved, np.zeros((lanes, 0), dtype=np.uint32))
+        return observation_tracker(self._unobserved, lanes)
 
     def label(self, state: int) -> Any:
         return None if state == self._unobserved else self.interface.observations.value(state)
@@ -60,40 +79,22 @@ class LastObservation(BoundMap):
         return "start" if state == self._unobserved else self.interface.observations.name(state)
 
 
-@struct
-class AutomatonTracker(NamedTuple):
-    successors: Ints  # flat; a stride of 0 drops an axis
-    node_stride: int
-    action_stride: int
-    openings: Ints  # [symbol], and last the node for no observation
-    labels: Ints
-    memory: Ints
-
-    def begin(self, lane: int, symbol: int, fields: Floats) -> int:
-        self.memory[lane, 0] = node = self.openings[symbol]
-        return int(self.labels[node])
-
-    def advance(self, lane: int, action: int, symbol: int, reward: float, fields: Floats) -> int:
-        edge = self.memory[lane, 0] * self.node_stride + action * self.action_stride + symbol
-        self.memory[lane, 0] = node = self.successors[np.uint64(edge)]
-        return int(self.labels[node])
-
-    def spare(self) -> int:
-        return ENDLESS_ROOM
-
-
 class BoundAutomaton(BoundMap):
     def __init__(
         self, source: StateMap, interface: Interface, successors: Ints, openings: Ints, labels: Ints
     ) -> None:
-        """`successors` is [node, action, observation]; the first two axes may have length 1."""
+        """`successors` is [node, action, observation]; the first two axes may have length 1.
+
+        `openings` has the node for each first observation, and last the node for none.
+        """
         super().__init__(source, interface, int(labels.max()) + 1)
         nodes, actions, symbols = successors.shape
         self._tracker = AutomatonTracker(
             successors.ravel(),
             actions * symbols * (nodes > 1),
             symbols * (actions > 1),
-            openings.astype(np.uint32),
+            openings[:-1].astype(np.uint32),
+            int(openings[-1]),
             labels.astype(np.uint32, copy=False),
             openings,
         )
