@@ -12,10 +12,12 @@ import numpy as np
 
 from nonmarkov.arrays import Bools, Floats, Ints
 from nonmarkov.compiling import kernel_with
+from nonmarkov.experience.packing import Codes, packed
 from nonmarkov.processes.process import Interface
 from nonmarkov.processes.sampler import TERMINATED
 from nonmarkov.states import Spec
-from nonmarkov.states.features import NONE, FeatureTracker
+from nonmarkov.states.automata import LastObservation
+from nonmarkov.states.columns import Moments, columns
 from nonmarkov.states.key_index import keys_in
 from nonmarkov.states.maps import BoundMap, OpenMap, OpenTracker, Tracker
 
@@ -26,10 +28,8 @@ UNSEEN = 3
 MOST_PAIRS = 4_000_000
 """Of states and actions. States past this limit, or the next, share one number."""
 MOST_STATES = 100_000
-MOST_CODE = 30_000
 _SHORTEST_GROUP, _LONGEST_GROUP = 25, 2_000
 _ENOUGH_EPISODES, _ENOUGH_GROUPS = 10, 100
-_FEATURES_A_PASS = 32
 
 
 class Rows(NamedTuple):
@@ -166,6 +166,10 @@ class Batch:
 
     def states(self, state_map: BoundMap) -> tuple[BoundMap, Ints]:
         """The map, knowing the states that it met, and the state in each row."""
+        if isinstance(state_map, LastObservation):  # No loop need be compiled for this.
+            states = np.where(self.rows.symbols < 0, state_map.size - 1, self.rows.symbols)
+            states[self.rows.status >= TERMINATED] = 0
+            return state_map, states
         room = max(min(MOST_STATES, MOST_PAIRS // self.interface.actions.size) - state_map.size, 0)
         tracker = state_map.tracker(room=room)
         states = np.zeros(len(self.rows.actions), dtype=np.int64)
@@ -180,15 +184,10 @@ class Batch:
         values: Floats = cast("OpenMap", state_map).keys[states[self.before], 0]
         return values
 
-    def codes(self, features: Sequence[str]) -> Ints:
-        """[feature, step]: each whole-numbered feature, from 1 up, and 0 where it has no value."""
-        codes = np.empty((len(features), len(self)), dtype=np.int16)
-        for first in range(0, len(features), _FEATURES_A_PASS):
-            part = slice(first, first + _FEATURES_A_PASS)
-            # The constant keeps a lone `obs` from being read as the last observation's own map.
-            tracker = Spec(", ".join([*features[part], "0"])).bind(self.interface).tracker()
-            _encode(cast("FeatureTracker", tracker), self.rows, codes[part])
-        return codes
+    def codes(self, features: Sequence[str]) -> Codes:
+        rows = self.rows.take(self.before)
+        moments = Moments(self.ages, rows.actions, rows.symbols, rows.rewards, rows.fields)
+        return packed(columns(features, self.interface, moments), len(features), len(self))
 
 
 def to_go(amounts: Floats, ages: Ints, gamma: float) -> Floats:
@@ -213,28 +212,3 @@ def _replay(tracker: Tracker, rows: Rows, states: Ints) -> None:
             states[row] = tracker.begin(0, symbol, fields)
         elif rows.status[row] < TERMINATED:
             states[row] = tracker.advance(0, action, symbol, rows.rewards[row], fields)
-
-
-@kernel_with(_nrt=False)
-def _encode(tracker: FeatureTracker, rows: Rows, codes: Ints) -> None:
-    step, missing = 0, MOST_CODE + 1
-    for row in range(len(rows.actions) - 1):
-        if rows.actions[row + 1] == OPENING:
-            continue
-        action, reward = rows.actions[row], rows.rewards[row]
-        if action == OPENING:
-            tracker.forget(0)
-            reward = NONE
-        tracker.compute(0, action, rows.symbols[row], reward, rows.fields[row : row + 1])
-        for feature in range(len(codes)):
-            value = tracker.values[tracker.outputs[feature]]
-            kept = min(max(value, -MOST_CODE), MOST_CODE)
-            codes[feature, step] = missing if value == NONE else int(kept)
-        step += 1
-    for feature in range(len(codes)):
-        column, least = codes[feature], missing
-        for step in range(len(column)):
-            least = min(least, column[step])
-        for step in range(len(column)):
-            code = min(column[step] - least + 1, MOST_CODE)
-            column[step] = 0 if column[step] == missing else code

@@ -10,7 +10,8 @@ from itertools import chain, combinations, islice, permutations, product, zip_lo
 import numpy as np
 
 from nonmarkov.arrays import Floats
-from nonmarkov.experience.batch import MOST_CODE, Batch
+from nonmarkov.experience.batch import Batch
+from nonmarkov.experience.packing import MOST_CODE
 from nonmarkov.processes.column_spaces import Listed, Range
 from nonmarkov.processes.spaces import Array, Finite, Group, Interval, Space
 

@@ -1,15 +1,16 @@
 """Picks features that predict a target: adds the best, or a pair, and drops what is then idle."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.experience.batch import Batch
 from nonmarkov.experience.candidates import candidates
-from nonmarkov.experience.scoring import Scores, centred, refine, score
+from nonmarkov.experience.scoring import Scorer, Scores, centred, refine
 from nonmarkov.progress import Deadline
 from nonmarkov.states import Spec
 
@@ -21,6 +22,9 @@ _MOST_CANDIDATES = 3_000
 _PAIR_WORK = 100_000_000
 _LUCK = 1e-3
 """The chance, roughly, that a search adds a feature that explains nothing."""
+_FAINT = 0.02
+"""A feature whose rough chance is above this is not worth an exact score."""
+_SHORTLIST, _AT_ONCE = 48, 8
 _LEAST_SHARE = 0.002
 _NEARLY = 0.98
 """A simpler feature is preferred if it explains this share of what the best one does."""
@@ -36,6 +40,15 @@ class Addition:
     explained: float
 
 
+@dataclass
+class _Findings:
+    """About one target in one set of cells. The stages of a search often ask the same."""
+
+    bounds: Scores | None = None
+    additions: dict[tuple[int, bool], Addition | None] = field(default_factory=dict)
+    """By the number of candidates, and whether pairs were tried."""
+
+
 class Selector:
     """Holds every candidate's value at every step of a batch."""
 
@@ -46,7 +59,9 @@ class Selector:
         self.names = [*plain, *others, *extra]
         self._plain = len(plain)
         self._codes = batch.codes(self.names)
-        self._columns: dict[str, Ints] = dict(zip(self.names, self._codes, strict=True))
+        self._numbers = {name: at for at, name in enumerate(self.names)}
+        self._columns: dict[str, Ints] = {}
+        self._findings: dict[bytes, _Findings] = {}
 
     def unhurried(self) -> "Selector":
         """The same, with no deadline."""
@@ -68,6 +83,8 @@ class Selector:
 
     def column(self, feature: str) -> Ints:
         """Any part of a spec will do, though it have several fields."""
+        if feature in self._numbers:
+            return self._codes.column(self._numbers[feature])
         if feature not in self._columns:
             states = self.batch.states(Spec(feature).bind(self.batch.interface))[1]
             self._columns[feature] = states[self.batch.before]
@@ -80,9 +97,31 @@ class Selector:
             cells = refine(cells, self.column(feature))
         return cells
 
-    def scores(self, cells: Ints, residuals: Floats, which: Ints | None = None) -> Scores:
-        which = np.arange(len(self.names)) if which is None else which
-        return score(self._codes, which, cells, residuals, self.batch.groups)
+    def scores(self, cells: Ints, residuals: Floats) -> Scores:
+        """Of the candidates that seem to explain most, or least by luck. The others get 0."""
+        scorer = self._scorer(cells, residuals)
+        rough = self._bounds(scorer, self._about(cells, residuals))
+        surest = np.lexsort((-rough.explained, rough.chances))[:_SHORTLIST]
+        likely = np.flatnonzero(rough.chances < _FAINT)
+        largest = likely[np.argsort(-rough.explained[likely], kind="stable")[:_SHORTLIST]]
+        found = scorer.scores(which := np.union1d(surest, largest))
+        explained, chances = np.zeros(len(self.names)), np.ones(len(self.names))
+        explained[which], chances[which] = found.explained, found.chances
+        return Scores(explained, chances)
+
+    def _scorer(self, cells: Ints, residuals: Floats) -> Scorer:
+        return Scorer(self._codes, cells, residuals, self.batch.groups)
+
+    def _about(self, cells: Ints, residuals: Floats) -> _Findings:
+        digest = hashlib.sha256(np.ascontiguousarray(cells, np.uint32).data)
+        digest.update(np.ascontiguousarray(residuals).data)
+        return self._findings.setdefault(digest.digest(), _Findings())
+
+    def _bounds(self, scorer: Scorer, known: _Findings) -> Scores:
+        count = len(self.names)
+        if known.bounds is None or len(known.bounds.explained) < count:
+            known.bounds = scorer.bounds(np.arange(count))
+        return Scores(known.bounds.explained[:count], known.bounds.chances[:count])
 
     def explains(self, features: Features, target: Floats) -> bool:
         """Whether the features and the action fix the target, and not for want of data."""
@@ -107,52 +146,73 @@ class Selector:
         residuals = centred(target, cells)
         if not residuals.any():
             return None
-        best = self._best(self.scores(cells, residuals), len(self.names))
-        if pairs and (best is None or best.explained < 0.1):
-            for joint in self._combinations(cells, residuals):
-                if joint.explained > (2 * best.explained if best else 0):
-                    best = joint
-        return best
+        known, count = self._about(cells, residuals), len(self.names)
+        if (count, pairs) not in known.additions:
+            scorer = self._scorer(cells, residuals)
+            best = self._best(scorer, self._bounds(scorer, known), count)
+            known.additions[count, False] = best
+            if pairs and (best is None or best.explained < 0.1):
+                steps, floor = np.count_nonzero(residuals), 2 * best.explained if best else 0
+                best = self._combination(scorer, int(steps), floor) or best
+            known.additions[count, pairs] = best
+        return known.additions[count, pairs]
 
-    def _best(self, scores: Scores, tries: int, partners: Features = ()) -> Addition | None:
-        explained = np.where(scores.chances < _LUCK / tries, scores.explained, 0)
-        if explained.max(initial=0) < _LEAST_SHARE:
+    def _best(
+        self, scorer: Scorer, rough: Scores, tries: int, floor: float = 0, partners: Features = ()
+    ) -> Addition | None:
+        """It scores features in the order of their bounds, until none is left that could win."""
+        bounds = np.where(rough.chances < _FAINT, rough.explained, 0)
+        waiting, explained = np.argsort(-bounds, kind="stable"), np.zeros(len(bounds))
+        least = max(floor, _LEAST_SHARE)
+        needed = least
+        while len(waiting) and bounds[waiting[0]] >= needed:
+            which, waiting = np.split(waiting, [sum(bounds[waiting[:_AT_ONCE]] >= needed)])
+            scores = scorer.scores(which)
+            explained[which] = np.where(scores.chances < _LUCK / tries, scores.explained, 0)
+            needed = _NEARLY * explained.max() if explained.max() >= least else least
+        if explained.max(initial=0) < least:
             return None
-        first = int(np.argmax(explained >= _NEARLY * explained.max()))
+        first = int(np.argmax(explained >= needed))
         return Addition((*partners, self.names[first]), float(explained[first]))
 
-    def _combinations(self, cells: Ints, residuals: Floats) -> Iterator[Addition]:
-        """The best pair of plain features, and the best window: no part need help alone."""
-        steps = np.count_nonzero(residuals)
-        count = min(self._plain, int(np.sqrt(2 * _PAIR_WORK / steps)))
-        found = []
+    def _combination(self, scorer: Scorer, steps: int, floor: float) -> Addition | None:
+        """The best pair of plain features or window above `floor`: no part need help alone."""
+        count, best = min(self._plain, int(np.sqrt(2 * _PAIR_WORK / steps))), None
         for second in range(1, count):
-            finer = refine(cells, self._codes[second])
-            scores = self.scores(finer, residuals, np.arange(second))
-            found.append(self._best(scores, count**2, (self.names[second],)))
+            finer = scorer.beside(self._codes.column(second))
+            rough, partners = finer.bounds(np.arange(second)), (self.names[second],)
+            pair = self._best(finer, rough, count**2, floor, partners)
+            if pair and pair.explained > floor:
+                best, floor = pair, pair.explained
         for source in self.names[: self._plain]:
-            window, finer = [source], refine(cells, self._columns[source])
-            while (lag := f"lag({source}, {len(window)})") in self._columns:
-                if len(window) > 1 and lag in self.names:
-                    scores = self.scores(finer, residuals, np.array([self.names.index(lag)]))
-                    if scores.chances[0] < _LUCK / count**2:
-                        found.append(Addition((*window, lag), 0.9 * float(scores.explained[0])))
-                window.append(lag)
-                finer = refine(finer, self._columns[lag])
-                if finer.max() > steps / 4:
+            window, finer = [source], scorer
+            while (lag := f"lag({source}, {len(window)})") in self._numbers:
+                finer = finer.beside(self.column(window[-1]))
+                if len(window) > 1 and finer.cells - 1 > steps / 4:
                     break
-        if additions := [addition for addition in found if addition]:
-            yield max(additions, key=lambda addition: addition.explained)
+                window.append(lag)
+                if len(window) > 2 and self._numbers[lag] < len(self.names):
+                    scores = finer.scores(np.array([self._numbers[lag]]))
+                    explained = 0.9 * float(scores.explained[0])
+                    if scores.chances[0] < _LUCK / count**2 and explained > floor:
+                        best, floor = Addition(tuple(window), explained), explained
+        return best
 
     def deciding(self, features: Features, target: Floats) -> Features:
         """Adds the feature that tells most about *differences* between actions, if one does."""
-        cells, residuals = self.cells(features), centred(target, self.cells(features))
-        states = self.cells(features, np.zeros(len(cells), dtype=np.int64))
-        scores = self.scores(cells, residuals)
-        contrast = scores.explained - self.scores(states, residuals).explained
-        contrast[scores.chances > _LUCK / len(self.names)] = 0
-        best = int(contrast.argmax())
-        return (*features, self.names[best]) if contrast[best] > 0 else features
+        cells = self.cells(features)
+        residuals, states = centred(target, cells), self.cells(features, np.zeros_like(cells))
+        scorer = self._scorer(cells, residuals)
+        rough = self._bounds(scorer, self._about(cells, residuals))
+        scores = scorer.scores(which := np.flatnonzero(rough.chances < _FAINT))
+        is_clear = scores.chances <= _LUCK / len(self.names)
+        which = which[is_clear]
+        contrast = (
+            scores.explained[is_clear] - self._scorer(states, residuals).scores(which).explained
+        )
+        if contrast.max(initial=0) <= 0:
+            return features
+        return (*features, self.names[which[contrast.argmax()]])
 
     def plainer(self, features: Features, target: Floats) -> Features:
         """Swaps each feature for the simplest that does as well beside the others."""

@@ -27,7 +27,7 @@ def _holds(value: float) -> bool:
 
 
 @inlined
-def _combine(operation: int, left: float, right: float) -> float:
+def combine(operation: int, left: float, right: float) -> float:
     if operation == AND:
         return 1.0 * (_holds(left) and _holds(right))
     if operation == OR:
@@ -51,6 +51,12 @@ def _combine(operation: int, left: float, right: float) -> float:
     if operation == REMAINDER:
         return left % right
     return min(left, right) if operation == MIN else max(left, right)
+
+
+@inlined
+def bin_of(value: float, bins: float, low: float, width: float) -> float:
+    place = float(np.floor((value - low) * bins / width))
+    return NONE if value == NONE else min(max(place, 0.0), bins - 1)
 
 
 @inlined
@@ -119,10 +125,9 @@ class FeatureTracker(NamedTuple):
                 value = min(memory[lane, cell] + _holds(left), settings[at, 1])
                 memory[lane, cell] = value = 0.0 if value == setting else value
             elif operation == BINS:  # bins, low, width
-                place = np.floor((left - settings[at, 1]) * setting / settings[at, 2])
-                value = NONE if left == NONE else min(max(place, 0.0), setting - 1)
+                value = bin_of(left, setting, settings[at, 1], settings[at, 2])
             elif operation < STACK:
-                value = _combine(operation, left, right)
+                value = combine(operation, left, right)
             else:  # size, a third input, a stride
                 size, third = int(setting), self.values[int(settings[at, 1])]
                 if operation <= QUEUE:
