@@ -30,6 +30,7 @@ class Evidence:
         self.tolerance, self.deadline = tolerance, deadline
         self.seen = self._plan(self.model)
         """The optimal values if the hidden state were seen."""
+        self._listing_seconds = max(deadline.seconds / 8, 0.25)
         self._plans: dict[Unfolding, Plan | None] = {}
 
     def _plan(self, model: Model) -> Plan:
@@ -49,11 +50,11 @@ class Evidence:
 
     @cached_property
     def histories(self) -> Unfolding:
-        return unfold(self.model, self.state_map, _FEW_NODES)
+        return unfold(self.model, self.state_map, _FEW_NODES, self._listing_seconds)
 
     def list_more_histories(self) -> None:
         nodes = _MANY_PYTHON_NODES if self.state_map.runs_as_python else _MANY_NODES
-        self.histories = unfold(self.model, self.state_map, nodes)
+        self.histories = unfold(self.model, self.state_map, nodes, self._listing_seconds)
 
     @cached_property
     def bounds(self) -> BeliefBounds:

@@ -29,6 +29,7 @@ from nonmarkov.states.maps import BoundMap, OpenMap, OpenTracker, Tracker
 from nonmarkov.states.product import FIRST
 
 _ENTRIES_A_NODE = 100
+_OUTCOMES_A_SECOND = 100_000_000
 _EDGES_A_NODE = 40
 _MOST_HOLDERS = 10_000
 _RECORDS_A_STATE = 2
@@ -187,7 +188,8 @@ def _unfold(
     return expanded
 
 
-def unfold(model: Model, state_map: BoundMap, most_nodes: int) -> Unfolding:
+def unfold(model: Model, state_map: BoundMap, most_nodes: int, seconds: float) -> Unfolding:
+    """Broad beliefs are dear to update, so it lists no more than fit in about `seconds`."""
     first = np.flatnonzero(model.start)
     openings = np.zeros(len(first), dtype=ENTRY)
     openings["state"] = first
@@ -197,11 +199,12 @@ def unfold(model: Model, state_map: BoundMap, most_nodes: int) -> Unfolding:
     roots = len(first) if model.observes_start else 1
     in_full = roots + min(most_nodes, _MOST_CELLS // (width + model.n_actions) + 1)
     most_nodes = in_full + min(in_full, _MOST_HOLDERS)
+    affordable = seconds * _OUTCOMES_A_SECOND * shown.n_states / max(len(shown.successors), 1)
     graph = _Graph(
         key_index(np.empty((0, width)), most_nodes),
         np.full((most_nodes, 3), FIRST),
         np.zeros(most_nodes + 1, dtype=np.int64),
-        np.zeros(most_nodes * _ENTRIES_A_NODE + len(first), dtype=ENTRY),
+        np.zeros(int(min(most_nodes * _ENTRIES_A_NODE, affordable)) + len(first), dtype=ENTRY),
         np.zeros(most_nodes * model.n_actions + 1, dtype=np.int64),
         np.empty(most_nodes * _EDGES_A_NODE, dtype=np.int64),
         np.empty(most_nodes * _EDGES_A_NODE),
