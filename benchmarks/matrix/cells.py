@@ -9,10 +9,11 @@ import numpy as np
 
 import nonmarkov as nm
 from benchmarks.matrix import floors, inputs
-from benchmarks.matrix.inputs import BEST, GAMMA, LOGGED_MEMORY, MEMORY, Kitchen
+from benchmarks.matrix.inputs import BEST, GAMMA, HIDDEN_MEMORY, LOGGED_MEMORY, MEMORY, Kitchen
 
 STEPS_A_STATE = 400
 CALLS = 100_000
+MODELS = {"model": inputs.network, "POMDP": inputs.hidden_kitchen}
 
 
 @dataclass
@@ -32,9 +33,18 @@ class Case:
     size: int
     folder: Path
 
+    @property
+    def has_tables(self):
+        return self.kind in MODELS
+
     @cached_property
     def model(self):
-        return inputs.network(self.size)
+        return MODELS[self.kind](self.size)
+
+    @cached_property
+    def seen(self):
+        """The model with its hidden state shown, for the peers that know only MDPs."""
+        return replace(self.model, emissions=None, observations=self.model.states)
 
     @cached_property
     def optimum(self):
@@ -47,24 +57,27 @@ class Case:
         if self.kind == "log":
             inputs.kitchen_log(self.size).write_csv(path := path.with_suffix(".csv"))
             return str(path)
-        call = f"network({self.size})" if self.kind == "model" else "Kitchen()"
+        call = f"{MODELS[self.kind].__name__}({self.size})" if self.has_tables else "Kitchen()"
         text = f"from benchmarks.matrix.inputs import *\nprocess = {call}\n"
         path.with_suffix(".py").write_text(text)
         return f"{path}.py:process"
 
     def process(self):
         """A fresh one, with nothing cached. Reading a log is part of the work."""
-        if self.kind == "model":
+        if self.has_tables:
             return replace(self.model)
         return nm.load(self.source if self.kind == "log" else Kitchen(), GAMMA)
 
     @property
     def state(self):
-        return {"model": "obs", "simulator": MEMORY, "log": LOGGED_MEMORY}[self.kind]
+        states = {"model": "obs", "POMDP": HIDDEN_MEMORY, "simulator": MEMORY, "log": LOGGED_MEMORY}
+        return states[self.kind]
 
     @property
     def steps(self):
-        return {"model": STEPS_A_STATE * self.size, "simulator": self.size, "log": None}[self.kind]
+        if self.has_tables:
+            return STEPS_A_STATE * self.size
+        return self.size if self.kind == "simulator" else None
 
     @cached_property
     def agent(self):
@@ -76,14 +89,14 @@ class Case:
 
     def least_work(self, steps=None):
         """What any tool must do first: solve the model, step the simulator, or read the log."""
-        if self.kind == "model":
-            return floors.quantecon(self.model)
+        if self.has_tables:
+            return floors.quantecon(self.seen)
         if self.kind == "log":
             return floors.polars_reading(self.source)
         return floors.stepping(steps or self.size)
 
     def is_best(self, value):
-        return value > (0.9999 * self.optimum if self.kind == "model" else 0.9 * BEST)
+        return value > (0.9999 * self.optimum if self.has_tables else 0.9 * BEST)
 
 
 def load(case):
@@ -116,7 +129,7 @@ def _searching(case, function, is_right):
         return result
 
     def floor():
-        if case.kind == "model" and taken[0]:
+        if case.has_tables and taken[0]:
             learning = floors.c_loop(case.model, taken[0], case.folder)
             return floors.in_turn(case.least_work(), learning)
         return case.least_work(taken[0])
@@ -139,6 +152,8 @@ def solve(case):
 
 def learn(case):
     def is_right(result):
+        if case.kind == "POMDP":
+            return case.is_best(nm.evaluate(case.model, result.agent).value)
         if case.kind != "model":
             return result.agent.states == 3 and len(set(result.agent.policy[:3])) == 3
         peer = nm.Agent(result.agent.state, floor()())
@@ -146,7 +161,7 @@ def learn(case):
         return ours > theirs - 0.05 * case.optimum
 
     def floor():
-        if case.kind == "model":
+        if case.has_tables:
             return floors.c_loop(case.model, case.steps, case.folder)
         return case.least_work()
 
@@ -163,6 +178,8 @@ def evaluate(case):
     episodes = case.size // Kitchen.STEPS if case.kind == "simulator" else None
 
     def floor():
+        if case.kind == "POMDP":  # The agent serves what was ordered, as if it saw the state.
+            return floors.sparse_solve(case.model, case.model.rewards.argmax(axis=1))
         if case.kind == "model":
             return floors.sparse_solve(case.model, case.agent.policy)
         return case.least_work()
@@ -269,21 +286,28 @@ def report(case):
     return Cell(lambda: result.report(path), lambda _: path.stat().st_size, floors.one_figure)
 
 
-_SEARCHES = {"model": "QuantEcon", "simulator": "its steps", "log": "Polars"}
+_PLAYED = {"simulator": "its steps", "log": "Polars"}
+_KINDS = ("model", *_PLAYED)
+
+
+def _on_tables(peer):
+    return dict.fromkeys(MODELS, peer)
+
+
 CELLS = {
-    load: {"model": "`str.split`", "log": "Polars"},
-    plan: {"model": "QuantEcon"},
-    check: _SEARCHES,
-    discover: _SEARCHES,
-    learn: _SEARCHES | {"model": "C"},
-    solve: _SEARCHES | {"model": "QuantEcon and C"},
-    evaluate: _SEARCHES | {"model": "SciPy's BiCGSTAB"},
-    aggregate: {"model": "QuantEcon"},
-    sequentialize: _SEARCHES | {"model": "SciPy's row copy"},
+    load: _on_tables("`str.split`") | {"log": "Polars"},
+    plan: _on_tables("QuantEcon"),
+    check: _on_tables("QuantEcon") | _PLAYED,
+    discover: _on_tables("QuantEcon") | _PLAYED,
+    learn: _on_tables("C") | _PLAYED,
+    solve: _on_tables("QuantEcon and C") | _PLAYED,
+    evaluate: _on_tables("SciPy's BiCGSTAB") | _PLAYED,
+    aggregate: _on_tables("QuantEcon"),
+    sequentialize: {"model": "SciPy's row copy"} | _PLAYED,
     state_wrapper: {"simulator": "its steps"},
     digit_wrapper: {"simulator": "its steps"},
-    step: dict.fromkeys(_SEARCHES, "NumPy's `argmax`"),
-    save: dict.fromkeys(_SEARCHES, "`np.savez`"),
-    report: dict.fromkeys(_SEARCHES, "one Matplotlib figure"),
+    step: dict.fromkeys(_KINDS, "NumPy's `argmax`"),
+    save: dict.fromkeys(_KINDS, "`np.savez`"),
+    report: dict.fromkeys(_KINDS, "one Matplotlib figure"),
 }
 """For each cell: the kinds of process that it applies to, and the peer or floor for each."""

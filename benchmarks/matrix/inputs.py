@@ -8,6 +8,7 @@ import nonmarkov as nm
 
 SIZES = {
     "model": (100, 10_000, 100_000),  # states
+    "POMDP": (60, 600, 6000),  # hidden states
     "simulator": (10_000, 100_000, 1_000_000),  # steps
     "log": (10_000, 100_000, 1_000_000),  # rows
 }
@@ -52,7 +53,23 @@ class Kitchen(gymnasium.Env):
         return self.show(), reward, self.age == self.STEPS, False, {}
 
 
+def hidden_kitchen(states):
+    """A POMDP: the same game, beside an unseen walk on a network that no action steers.
+
+    The observation is the dish that has just been ordered, or 3 for none.
+    """
+    walk = network(states // 6, actions=1)
+    ordered, rings = np.divmod(np.arange(6), 2)
+    orders = np.where(rings, 0.25 / 3, 0.75 * (ordered[:, None] == ordered))
+    moves = sparse.kron(walk.transitions, orders, format="csr")
+    rewards = np.tile(np.eye(3)[ordered], (walk.n_states, 1)) + 0.1 * walk.rewards.repeat(6, axis=0)
+    shown = np.tile(np.eye(4)[np.where(rings, ordered, 3)], (3, walk.n_states, 1))
+    start = np.tile(ordered + rings == 0, walk.n_states) / walk.n_states
+    return nm.Model.from_arrays([moves] * 3, rewards, GAMMA, shown, start)
+
+
 MEMORY = "last(obs[0], where=obs[1] == 1)"
+HIDDEN_MEMORY = "last(obs, where=obs < 3)"
 LOGGED_MEMORY = "last(dish, where=bell == 'ring')"
 BEST = (1 - GAMMA**Kitchen.STEPS) / (1 - GAMMA)
 
