@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import gymnasium
 import memory_tasks as tasks
 import numpy as np
@@ -45,3 +48,26 @@ def test_endless_states_need_a_limit():
     env = StateObservation(tasks.parity(), "clock", max_states=3)
     assert [env.reset()[0], *(env.step(0)[0] for _ in range(4))] == [0, 1, 2, 3, 3]
     assert env.observation_space.n == 4
+
+
+def last_two(history):
+    return tuple(seen[0] for seen in history.observations[-2:])
+
+
+@pytest.mark.parametrize("copier", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+@pytest.mark.parametrize(
+    ("state", "most"),
+    [("obs", None), ("obs[1], lag(obs[0], 2)", None), ("obs[0], reward, clock", 12), (last_two, 9)],
+)
+def test_a_copy_goes_on_by_itself(copier, state, most):
+    env = StateObservation(gymnasium.make("Blackjack-v1"), state, most)
+
+    def play(env, steps):
+        return [env.step(1)[0] if step % 2 else env.reset()[0] for step in steps]
+
+    env.reset(seed=0)
+    play(env, range(5))
+    twin = copier(env)
+    seen = play(twin, range(5, 60))
+    assert seen == play(env, range(5, 60))
+    assert len(set(seen)) > 3
