@@ -210,3 +210,11 @@ def test_structured_observations_follow_g(filler):
     lifted = seq.lift_history(history)
     assert [action.item() for action in lifted.actions] == pytest.approx([198 / 255 * 4 - 2] * 2)
     assert [seen.shape for seen in lifted.observations] == [(3,)] * 3
+
+
+def test_a_note_names_the_line_that_cannot_be_compiled():
+    def step(memory, action, rng):
+        return rng.integers(2), 0.0, False
+
+    note = nm.sequentialize(nm.Simulator(step, observations=2, actions=4, gamma=0.9)).notes[-1]
+    assert f"its line {step.__code__.co_firstlineno + 1} (missing a required argument" in note

@@ -196,6 +196,13 @@ def test_local_processes_equal_serial_and_outlive_a_crash():
     assert table[[0, 2]].equals(nm.sweep(coin(), ["obs", "action"], steps=500))
 
 
+def test_a_compiled_simulator_in_digits_reaches_another_process():
+    grid = {"processes": nm.sequentialize("keys"), "steps": 500}
+    table = nm.sweep(**grid, workers=1)
+    assert table["error"].to_list() == [None]
+    assert table.equals(nm.sweep(**grid))
+
+
 def test_dask_equals_serial_though_a_worker_is_killed(tmp_path):
     distributed = pytest.importorskip("distributed")
     holder = tmp_path / "holder"

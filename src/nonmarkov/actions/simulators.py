@@ -13,9 +13,8 @@ from nonmarkov.actions.fillers import Filler
 from nonmarkov.actions.sequential import Sequential, shared_fields
 from nonmarkov.actions.spelling import Speller
 from nonmarkov.arrays import MOST_EXACT
-from nonmarkov.calling import call_compiled
 from nonmarkov.errors import InputError
-from nonmarkov.processes.compiled_sampler import Compiled, compiled
+from nonmarkov.processes.compiled_sampler import Compiled, as_compiled, compiled
 from nonmarkov.processes.environment import Environment
 from nonmarkov.processes.simulator import Session, Simulator
 from nonmarkov.processes.spaces import Finite
@@ -48,7 +47,7 @@ def sequential_simulator(
     inner = compiled(simulator)
     obstacle = inner if isinstance(inner, str) else _obstacle(inner, filler, masks_padding)
     if isinstance(inner, Compiled) and not obstacle:
-        return SequentialSimulator(**_compiled_functions(inner, filler), **fields)
+        return SequentialSimulator(**_compiled_functions(simulator, inner, filler), **fields)
     if not isinstance(simulator, Environment):
         fields["notes"] += (f"The simulator runs as Python, because {obstacle}.",)
     session = _DigitSession(simulator.session(np.random.SeedSequence(0)), filler, masks_padding)
@@ -112,14 +111,15 @@ def _obstacle(inner: Compiled, filler: Filler, masks_padding: bool) -> str:
     return ""
 
 
-def _compiled_functions(inner: Compiled, filler: Filler) -> dict[str, Any]:
-    """Only Numba can run these. They call the original's machine code by its address."""
+def _compiled_functions(simulator: Simulator, inner: Compiled, filler: Filler) -> dict[str, Any]:
+    """They hold the original's functions, not addresses, so they can go to another process."""
     code, first_action, first_seen = filler.code, inner.first_action, inner.first_observation
     base, digits, last_action, count = code.base, code.digits, code.size - 1, inner.n_observations
     table = np.zeros(0, dtype=np.int64) if type(code) is Positional else code.action_table()
     blank, is_dummy = filler.stride - 1, filler.kind == "dummy"
     stride = filler.stride if filler.shows_prefix else 0
-    inner_step, inner_reset = inner.step[0], inner.reset[0] if len(inner.reset) else None
+    inner_step = as_compiled(simulator.step)
+    inner_reset: Any = simulator.reset and as_compiled(simulator.reset)
 
     def step(memory: Any, digit: int, rng: Any) -> tuple[float, float, bool]:
         memory[_POSITION] += 1
@@ -130,15 +130,15 @@ def _compiled_functions(inner: Compiled, filler: Filler) -> dict[str, Any]:
             return float(first_seen + symbol), 0.0, False
         word = int(memory[_WORD])
         action = first_action + (table[word] if len(table) else min(word, last_action))
-        seen, reward, terminated = call_compiled(inner_step, memory[:_POSITION], action, rng)
+        seen, reward, terminated = inner_step(memory[:_POSITION], action, rng)
         if not 0 <= seen - first_seen < count:
             raise InputError("the simulator gave an observation that is not one of its own")
         memory[_POSITION:] = 0
         memory[_SEEN] = seen - first_seen
-        return seen, reward, terminated
+        return float(seen), float(reward), bool(terminated)
 
     def reset(memory: Any, rng: Any) -> float:
-        seen: float = call_compiled(inner_reset, memory[:_POSITION], 0, rng)[0]
+        seen = float(inner_reset(memory[:_POSITION], rng))
         if not 0 <= seen - first_seen < count:
             raise InputError("the simulator gave an observation that is not one of its own")
         memory[_SEEN] = seen - first_seen

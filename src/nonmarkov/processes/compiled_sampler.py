@@ -218,10 +218,23 @@ def _attempt(simulator: Simulator) -> Compiled | str:
             step = handle(simulator.step)
             reset = step[:0] if simulator.reset is None else handle(_as_step(simulator.reset))
     except Exception as error:  # Numba refuses code with errors of many classes
-        lines = [line for line in str(error).splitlines() if line and "Failed in" not in line]
-        return f"Numba cannot compile it ({lines[0].strip() if lines else type(error).__name__})"
+        return f"Numba cannot compile {_refusal(error)}"
     starts = (getattr(space, "start", 0) for space in (actions, observations))
     return Compiled(step, reset, memory, next(starts), next(starts), min(observations.size, 2**62))
+
+
+def _refusal(error: Exception) -> str:
+    """The place, and the innermost of Numba's reasons."""
+    lines = [line.strip() for line in str(error).splitlines() if line and "Failed in" not in line]
+    inner = [line.removeprefix("TypingError: ") for line in lines if line.startswith("TypingError")]
+    reason = next(filter(None, [*inner, *lines]), type(error).__name__)
+    line = getattr(getattr(error, "loc", None), "line", None)
+    return f"{f'its line {line}' if line else 'it'} ({reason})"
+
+
+def as_compiled(function: Any) -> Any:
+    """For other compiled code to call."""
+    return function if hasattr(function, "overloads") else numba.njit(boundscheck=True)(function)
 
 
 def _flat_numbers(memory: Any) -> Any:
@@ -237,12 +250,12 @@ def _flat_numbers(memory: Any) -> Any:
 
 
 def _as_step(reset: Callable[..., Any]) -> Callable[..., Any]:
-    opening = numba.njit(boundscheck=True)(as_python(reset))
+    opening = as_compiled(as_python(reset))
     return lambda memory, action, rng: (opening(memory, rng), 0.0, False)
 
 
 def _with_kit(function: Any, simulator: Simulator) -> Callable[..., Any]:
-    own = function if hasattr(function, "overloads") else numba.njit(boundscheck=True)(function)
+    own = as_compiled(function)
     give: Any = _action_array if isinstance(simulator.actions, Array) else _as_it_is
     take: Any = _symbol_of_array if isinstance(simulator.observations, Array) else _as_it_is
 
