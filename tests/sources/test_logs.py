@@ -34,11 +34,100 @@ def refused(frame, message, **options):
         nm.load(frame, **options)
 
 
-@pytest.mark.parametrize("twin", ["High", "high."])
-def test_labels_that_nearly_match_are_named(twin):
-    log = nm.load(table(action=["high", "low", twin, "low", "high"]))
-    assert log.actions.size == 3
-    assert any(repr(twin) in note and "different labels" in note for note in log.notes)
+@pytest.mark.parametrize("column", ["obs", "action"])
+@pytest.mark.parametrize("twin", ["High", "HIGH ", "high.", "\uff48\uff49\uff47\uff48"])
+def test_a_word_is_one_label_however_it_is_spelled(column, twin):
+    clean, typed = (
+        nm.load(table(**{column: [first, "no", "high", "no", "high"]})) for first in ("high", twin)
+    )
+    assert (steps(typed), typed.interface) == (steps(clean), clean.interface)
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [
+        ("obs", ["Aa", "Aa", "aa", "b", "b"]),
+        ("obs", ["AaBb", "AaBb", "aabb", "b", "b"]),
+        ("episode", ["ann", "ann", "Ann", "bob", "bob"]),
+    ],
+)
+def test_letter_case_that_may_carry_meaning_is_not_guessed_at(column, cells):
+    refused(table(**{column: cells}), f"row 2, column '{column}': '{cells[2]}' is nearly")
+    declared = pl.Series(cells, dtype=pl.Enum(sorted(set(cells))))
+    log = nm.load(table(**{column: declared}))
+    assert (log.observations.size if column == "obs" else log.n_episodes) == 3
+
+
+@pytest.mark.parametrize("column", ["episode", "obs", "action"])
+@pytest.mark.parametrize("word", ["NA", "n/a", "#REF!"])
+def test_a_word_for_a_missing_cell_is_no_label(column, word):
+    refused(table(**{column: ["x", "x", word, "y", "y"]}), f"row 2, column '{column}'")
+
+
+def long_table(**columns):
+    rng, rows = np.random.default_rng(0), np.arange(120)
+    obs, action, reward = rng.integers(0, 3, (3, 120))
+    return table(episode=rows // 10, obs=obs, action=action, reward=reward).with_columns(**columns)
+
+
+@pytest.mark.parametrize("slip", ["O", "about 1", "None", "obs"])
+def test_a_slip_does_not_turn_numbers_into_labels(slip):
+    cells = long_table()["obs"].cast(pl.String).scatter(7, slip)
+    refused(long_table(obs=cells), f"row 7, column 'obs': '{slip}' is not a number")
+
+
+def test_measurements_with_units_are_not_dropped_as_free_text():
+    refused(long_table(weight=pl.Series([f"{at / 2} kg" for at in range(120)])), "has a unit")
+
+
+@pytest.mark.parametrize("form", ["{},0", "{}.0", " {}"])
+def test_ids_mean_the_same_however_they_are_saved(form):
+    ids = pl.Series([form.format(at // 10) if at != 15 else "1" for at in range(120)])
+    assert steps(nm.load(long_table(episode=ids))) == steps(nm.load(long_table()))
+
+
+def test_a_row_of_totals_is_no_episode():
+    refused(table(episode=["1", "1", "2", "2", "Total"]), "row 4, column 'episode': 'Total'")
+
+
+@pytest.mark.parametrize("name", ["Trial no", "seen on"])
+def test_rows_out_of_the_order_of_an_unnamed_column(name):
+    times = pl.Series(np.arange(120) % 10)
+    frame = long_table(
+        **{name: times if name == "Trial no" else times.cast(pl.Int32).cast(pl.Date)}
+    )
+    nm.load(frame)
+    refused(frame.reverse(), f"Pass step='{name}'")
+    assert steps(nm.load(frame.reverse(), step=name)) == steps(nm.load(long_table()))
+
+
+def test_an_unnamed_column_of_episodes_is_not_observed():
+    frame = long_table().rename({"episode": "episode_id"})
+    refused(frame, "Pass episode='episode_id'")
+    assert nm.load(frame, ignore="episode_id").n_episodes == 1
+    assert nm.load(long_table().drop("episode").rename({"obs": "subject"})).n_episodes == 1
+
+
+@pytest.mark.parametrize(
+    "total",
+    [pl.col("reward").sum(), pl.col("reward").cum_sum(), pl.col("reward").cum_sum(reverse=True)],
+)
+def test_sums_of_rewards_to_come_are_not_observed(total):
+    earned = (pl.col("reward").cum_sum() - pl.col("reward")).over("episode")
+    log = nm.load(long_table(earned=earned, score=total.over("episode")))
+    assert log.observations.keys == ("obs", "earned")
+    assert "left out: 'score'" in log.notes[0]
+
+
+def test_a_closing_row_may_hold_the_action_minus_one():
+    def closed(action, reward):
+        last = pl.when(pl.int_range(120) % 10 == 9)
+        cells = {"action": action, "reward": reward}
+        return long_table(**{key: last.then(cell).otherwise(key) for key, cell in cells.items()})
+
+    assert steps(nm.load(closed(-1, 0))) == steps(nm.load(closed(None, None)))
+    assert nm.load(closed(-1, 5)).n_steps == 120
+    refused(closed(1, None), "row 9.*rewards may be a row early")
 
 
 def test_the_default_layout():

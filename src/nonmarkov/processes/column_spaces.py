@@ -2,7 +2,9 @@
 
 import math
 import numbers
+import unicodedata
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -48,6 +50,13 @@ class Listed(Finite):
         return self._by_name | {value: index for index, value in enumerate(self.values)}
 
     @cached_property
+    def _by_spelling(self) -> dict[str, int]:
+        """Without labels that only their spelling tells apart."""
+        plain = [plain_spelling(name) for name in self.names or ()]
+        counts = Counter(plain)
+        return {name: index for index, name in enumerate(plain) if counts[name] == 1}
+
+    @cached_property
     def numbers(self) -> list[float]:
         return [value for value in self.values if isinstance(value, int | float)]
 
@@ -56,8 +65,11 @@ class Listed(Finite):
         return len(self.numbers) < self.count
 
     def index(self, value: Any) -> int:
-        """As with any named values, a whole number that is not one of them is a position."""
-        if type(value) is int and 0 <= value < self.count and self._place(value) is None:
+        """A whole number that is not listed is a position, unless it counts as the nearest."""
+        if (place := self._place(value)) is not None:
+            return place
+        is_amount = self.takes_nearest and self.numbers
+        if type(value) is int and 0 <= value < self.count and not is_amount:
             return value
         return int(self.flatten(value)[0])
 
@@ -79,7 +91,7 @@ class Listed(Finite):
         try:
             return self._by_value[value]
         except (KeyError, TypeError):
-            return self._by_name.get(str(value))
+            return self._by_name.get(str(value), self._by_spelling.get(plain_spelling(str(value))))
 
     def value(self, index: int) -> Any:
         return self.values[int(index)]
@@ -121,5 +133,11 @@ class Columns(Group):
         return ", ".join(reversed(names))
 
 
+def plain_spelling(label: str) -> str:
+    """But for letter case, the width of letters, spaces and a full stop after a word."""
+    plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return plain[:-1] if plain.endswith(".") and plain[-2:-1].isalpha() else plain
+
+
 def _is_finite(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and math.isfinite(value)
+    return isinstance(value, int | float | numbers.Real) and math.isfinite(value)

@@ -11,12 +11,14 @@ from nonmarkov.table_files import restored
 
 SAMPLED_ROWS = 1000
 _NOT_RECORDED = r"(?i)^(na|n/a|nan|null|<na>|#[a-z/0]+[!?]?|[-–—?.])$"
-_FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True) | dict.fromkeys(
+FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True) | dict.fromkeys(
     ["false", "f", "no", "n", "0", "0.0"], False
 )
 _SPACES = " '\u2019\u00a0\u202f"
 _OTHER_MARK = {".": ",", ",": "."}
 _FEWEST_MEASUREMENTS = 20
+_SLIP = r"\d|^[lIoO]$|(?i)^(none|missing|unknown|error)$"
+_MOST_SLIPS, _ROWS_FOR_A_SLIP = 3, 50
 _CODE = "^0[0-9]|^[0-9]{19,}$"
 
 
@@ -108,7 +110,7 @@ def _from_text(sheet: Sheet, text: pl.Series) -> pl.Series:
     if (unrecorded := text.str.contains(_NOT_RECORDED)).any():
         text = text.set(unrecorded.fill_null(False), None)
     if text.head(SAMPLED_ROWS).str.contains("(?i)^(true|false)$").all():
-        flags = text.str.to_lowercase().replace_strict(_FLAGS, default=None)
+        flags = text.str.to_lowercase().replace_strict(FLAGS, default=None)
         if flags.null_count() == text.null_count():
             return flags.cast(pl.Int8)
     dots, commas = _fits(text, "."), _fits(text, ",")
@@ -133,14 +135,22 @@ def holds_numbers(column: pl.Series) -> bool:
     are_many = len(numbers) >= max(_FEWEST_MEASUREMENTS, 4 * len(words))
     are_misspelt = numbers.str.contains("[.,]").any() and words.str.contains(r"\d").any()
     are_missing = words.str.contains(rf"{_NOT_RECORDED}|^[+-]?(inf|infinity|∞)$").all()
-    return are_many or are_misspelt or are_missing
+    return are_many or are_misspelt or are_missing or _are_slips(column, words)
+
+
+def _are_slips(column: pl.Series, words: pl.Series) -> bool:
+    """Whether the words among its numbers are a few typing errors, remarks or repeated headers."""
+    if not (words.str.contains(_SLIP) | (words == column.name)).all():
+        return False
+    slips = column.str.strip_chars().is_in(words.implode()).sum()
+    return slips <= min(_MOST_SLIPS, len(column) // _ROWS_FOR_A_SLIP)
 
 
 def as_flags(sheet: Sheet, column: pl.Series) -> Bools:
     """An empty cell is false."""
     if is_text(column):
         text = _trimmed(column.cast(pl.String)).str.to_lowercase()
-        flags = text.replace_strict(_FLAGS, default=None, return_dtype=pl.Boolean)
+        flags = text.replace_strict(FLAGS, default=None, return_dtype=pl.Boolean)
         sheet.refuse(column, flags.is_null() & text.is_not_null(), "{} is not true or false")
     elif column.dtype == pl.Boolean:
         flags = column

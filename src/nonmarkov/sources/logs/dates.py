@@ -3,6 +3,7 @@
 import polars as pl
 
 from nonmarkov.errors import InputError
+from nonmarkov.sources.logs.cells import SAMPLED_ROWS, is_text
 from nonmarkov.sources.logs.sheet import Sheet
 
 _YEAR_FIRST = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"]
@@ -20,6 +21,14 @@ _IN_WORDS = [
 _CLOCKS = ["%H:%M", "%H:%M:%S%.f", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%S%.f%#z", "%H:%M:%S%.f %Z"]
 _TIMES = ["", *(joint + clock for clock in _CLOCKS for joint in " T")]
 _FIRST_YEAR = 1000
+_DATE = r"^[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{2,4}([ T][0-9].*)?$"
+
+
+def holds_dates(column: pl.Series) -> bool:
+    if not is_text(column):
+        return column.dtype.is_temporal() and column.dtype != pl.Duration
+    sample = column.head(SAMPLED_ROWS).drop_nulls().cast(pl.String)
+    return bool(len(sample)) and sample.str.contains(_DATE).all()
 
 
 def readings_of(sheet: Sheet, text: pl.Series, asked: str | None) -> list[pl.Series]:

@@ -12,6 +12,11 @@ from nonmarkov.sources.logs.roles import Roles
 from nonmarkov.sources.logs.sheet import Sheet
 
 EMPTY = "the cell is empty"
+_FEWEST_CLOSES = 3
+_UNPAID_ENDS = (
+    ", as in the last row of every episode. The rewards may be a row early: each belongs beside "
+    "the action that earned it. If these rows only hold what was seen last, empty their actions too"
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,21 @@ class Steps:
 
     def row(self, steps: Ints) -> Ints:
         return steps if isinstance(self.rows, slice) else self.rows[steps]
+
+
+def without_placeholders(
+    order: Order, actions: list[pl.Series], rewards: pl.Series
+) -> list[pl.Series]:
+    """An unpaid action -1 that closes every episode, and is taken nowhere else, stands for none."""
+    lasts = order.row(np.flatnonzero(order.is_last))
+    for column in actions:
+        if not column.dtype.is_numeric() or not (column < 0).sum() == len(lasts) >= _FEWEST_CLOSES:
+            return actions
+        if not column.gather(lasts).eq_missing(-1).all():
+            return actions
+    if (rewards.gather(lasts) != 0).any():
+        return actions
+    return [column.replace(-1, None) for column in actions]
 
 
 def steps_of(
@@ -86,6 +106,9 @@ def _require_cells(
     firsts = order.row(np.flatnonzero(np.roll(order.is_last, 1)))
     is_late = (len(firsts) > 1 or closes.any()) and unpaid[firsts].all() and not unpaid.all()
     sheet.refuse(rewards, unpaid & is_step & is_late, EMPTY + shifted)
+    lasts = order.row(np.flatnonzero(order.is_last))
+    is_early = len(lasts) > 1 and unpaid[lasts].all() and unpaid.sum() == len(lasts) < len(unpaid)
+    sheet.refuse(rewards, unpaid & is_step & is_early, EMPTY + _UNPAID_ENDS)
     for column in (*actions, rewards):
         sheet.refuse(column, column.is_null().to_numpy() & is_step, EMPTY + ", or not recorded")
     paid = (rewards.fill_null(0) != 0).to_numpy()

@@ -11,6 +11,7 @@ from nonmarkov.errors import InputError
 from nonmarkov.processes.column_spaces import MISSING_NAME, Listed, Range
 from nonmarkov.processes.spaces import Finite, Interval
 from nonmarkov.sources.logs.cells import as_numbers, holds_numbers, is_text
+from nonmarkov.sources.logs.labels import labels_of
 from nonmarkov.sources.logs.sheet import Sheet
 
 MOST_LABELS = 1_000_000
@@ -18,7 +19,6 @@ FEW_VALUES = 100
 """Up to so many values, a column of whole numbers is never taken for a measurement."""
 
 _ROWS_FOR_EACH_VALUE = 10
-_MISSING_WORDS = ["NA", "#N/A", "<NA>", "NaN", "nan", "NULL"]
 _WIDEST_RANGE = 1_000_000
 
 
@@ -32,21 +32,11 @@ class Coded:
 def values_of(sheet: Sheet, column: pl.Series) -> pl.Series:
     """The column as numbers or as labels, with null for what is missing."""
     if is_text(column) and not holds_numbers(text := column.cast(pl.String)):
-        if column.dtype == pl.Enum:
-            return column
-        return text.replace("", None) if (text == "").any() else text
+        return column if column.dtype == pl.Enum else labels_of(sheet, text)
     numbers = as_numbers(sheet, column)
     if numbers.dtype.is_integer() and _size(numbers) >= MOST_EXACT:
         return numbers.cast(pl.String)
     return numbers
-
-
-def actions_of(sheet: Sheet, column: pl.Series) -> pl.Series:
-    """What R, pandas and spreadsheets write for a missing cell is no action to recommend."""
-    values = values_of(sheet, column)
-    if values.dtype == pl.String and values.is_in(_MISSING_WORDS).any():
-        return values.replace(_MISSING_WORDS, None)
-    return values
 
 
 def _size(numbers: pl.Series) -> float:
@@ -113,9 +103,6 @@ def _listed(sheet: Sheet, values: pl.Series, takes_nearest: bool = False) -> Cod
         )
     distinct = distinct if is_declared else distinct.sort()
     if is_text(values):
-        plain = distinct.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()
-        if not is_declared and plain.n_unique() < len(plain):  # They look the same to their user.
-            return _listed(sheet, values.replace(distinct, plain), takes_nearest)
         places = values.cast(pl.Enum(distinct)).to_physical()
     else:
         places = pl.Series(np.searchsorted(distinct.to_numpy(), values.fill_null(0).to_numpy()))

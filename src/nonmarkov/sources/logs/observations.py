@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nonmarkov.arrays import Floats
 from nonmarkov.errors import InputError
 from nonmarkov.processes.column_spaces import Range
 from nonmarkov.processes.log_layout import space_of
 from nonmarkov.processes.spaces import Space
 from nonmarkov.sources.logs.cells import SAMPLED_ROWS, as_flags, is_text
+from nonmarkov.sources.logs.dates import holds_dates
 from nonmarkov.sources.logs.endings import EMPTY, Steps
 from nonmarkov.sources.logs.fields import FEW_VALUES, Coded, observed, values_of
 from nonmarkov.sources.logs.roles import Roles, root_of
@@ -21,7 +23,8 @@ ROOTS = ("obs", "observation", "observations")
 _END_FLAG = re.compile(r"(is )?(done|terminal|termination|truncation|timeout|last|end)s?")
 _FEWEST_OPENINGS = 3
 _NEXT = re.compile(r"next ?(.+)|(.+?) ?next")
-_DATE = r"^[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{2,4}([ T][0-9].*)?$"
+_FEWEST_REWARDS = 10
+_WITH_UNIT = r"^-?(\p{Sc} ?-?[0-9][0-9.,]*|[0-9][0-9.,]*( ?[%°\p{Sc}]| \p{L})[^0-9]{0,8})$"
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,13 @@ class Sights:
     """The reason for each column that no option spoke of."""
 
 
-def sights_of(sheet: Sheet, roles: Roles, steps: Steps, were_named: bool) -> Sights:
+def sights_of(sheet: Sheet, roles: Roles, steps: Steps, paid: Floats, were_named: bool) -> Sights:
     following = {} if were_named else _following(roles)
     left_out = dict.fromkeys(following.values(), "of the next step")
     if not were_named:
         _refuse_end_flags(sheet, roles, steps)
         for name in roles.observe:
-            if name not in left_out and (reason := _why_unseen(sheet.frame[name], steps)):
+            if name not in left_out and (reason := _why_unseen(sheet, name, steps, paid)):
                 left_out[name] = reason
     names = [name for name in roles.observe if name not in left_out]
     lasts, height = steps.lasts, sheet.frame.height
@@ -104,19 +107,20 @@ def _refuse_end_flags(sheet: Sheet, roles: Roles, steps: Steps) -> None:
             )
 
 
-def _why_unseen(column: pl.Series, steps: Steps) -> str | None:
-    rows = len(column)
+def _why_unseen(sheet: Sheet, name: str, steps: Steps, paid: Floats) -> str | None:
+    column, rows = sheet.frame[name], sheet.frame.height
     if column.null_count() == rows:
         return "empty"
-    if column.dtype.is_temporal() and column.dtype != pl.Duration:
+    if holds_dates(column):
         return "dates"
     if root_of(column.name).casefold() in ROOTS:
         return None
     sample = column.head(SAMPLED_ROWS).drop_nulls()
     if is_text(column) and len(sample):
-        if sample.cast(pl.String).str.contains(_DATE).all():
-            return "dates"
         is_unique = sample.n_unique() > FEW_VALUES and 2 * column.n_unique() > rows
+        if is_unique and sample.cast(pl.String).str.contains(_WITH_UNIT).all():
+            advice = "write the numbers alone, or leave the column out with ignore="
+            sheet.refuse(column, column.is_not_null(), f"{{}} has a unit; {advice}")
         is_numeric = sample.cast(pl.String).str.contains("^[-+]?[0-9][0-9.,]*$").mean()
         return "ids or free text" if is_unique and not is_numeric else None
     is_index = re.fullmatch(r"unnamed: \d+|index|row|id", folded(column.name))
@@ -125,7 +129,23 @@ def _why_unseen(column: pl.Series, steps: Steps) -> str | None:
         counts_up = (numbers[1:] > numbers[:-1]).all() and (is_index or len(steps.lasts) > 1)
         if counts_up or (is_index and column.n_unique() == rows):
             return "row numbers"
-    return None
+    return "sums of rewards still to come" if _sums_rewards(column, steps, paid) else None
+
+
+def _sums_rewards(column: pl.Series, steps: Steps, paid: Floats) -> bool:
+    """Whether it is the return so far with the row's own reward, the rest of it, or all of it."""
+    lasts = steps.lasts[: np.searchsorted(steps.lasts, SAMPLED_ROWS) + 1]
+    paid = paid[: lasts[-1] + 1]
+    if not column.dtype.is_numeric() or np.count_nonzero(paid) < _FEWEST_REWARDS:
+        return False
+    cells = column.gather(steps.row(np.arange(len(paid)))).cast(pl.Float64).to_numpy()
+    sums, lengths = np.cumsum(paid), np.diff(lasts, prepend=-1)
+    so_far = sums - np.repeat(np.append(0, sums[lasts[:-1]]), lengths)
+    whole, rounding = np.repeat(so_far[lasts], lengths), 1e-3 * np.abs(paid).max()
+    # Rewards that are always alike add up to a clock. Those of lone steps may copy what was seen.
+    return bool(np.ptp(paid) and lengths.max() > 1 and np.ptp(cells)) and any(
+        np.allclose(cells, each, atol=rounding) for each in (so_far, whole, whole - so_far + paid)
+    )
 
 
 def _filled(sheet: Sheet, values: pl.Series, steps: Steps) -> pl.Series:

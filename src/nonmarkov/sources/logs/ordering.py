@@ -14,9 +14,13 @@ import polars as pl
 from nonmarkov.arrays import Bools, Ints
 from nonmarkov.sources.logs.cells import as_numbers, holds_numbers, is_text, missing
 from nonmarkov.sources.logs.dates import readings_of
+from nonmarkov.sources.logs.labels import labels_of
 from nonmarkov.sources.logs.options import LogOptions
 from nonmarkov.sources.logs.roles import Roles
 from nonmarkov.sources.logs.sheet import Sheet
+
+_TOTAL = "(?i)^(grand |sub)?(totals?|sum|average|mean):?$"
+_SUMS = "{} seems to sum up other rows, and to be no episode; remove the row"
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ def order_of(sheet: Sheet, roles: Roles, options: LogOptions) -> Order:
     for name in roles.episode + roles.step:
         sheet.refuse(sheet.frame[name], missing(sheet.frame[name]), "the cell is empty")
     episodes = _episodes(sheet, roles.episode)
-    readings = [_times(sheet, sheet.frame[name], options) for name in roles.step]
+    readings = [times_of(sheet, sheet.frame[name], options) for name in roles.step]
     order = _sorted(episodes, [each[0] for each in readings])
     if any(len(each) > 1 for each in readings):
         _require_one_order(sheet, roles, order, _sorted(episodes, [each[-1] for each in readings]))
@@ -60,7 +64,7 @@ def _episodes(sheet: Sheet, names: list[str]) -> Any:
     """A number for each row, which rises with its episode's id."""
     if not names:
         return np.zeros(sheet.frame.height, dtype=np.int8)
-    ids = sheet.frame.select(names)
+    ids = pl.DataFrame([_ids(sheet, sheet.frame[name]) for name in names])
     if len(names) == 1 and ids.dtypes[0].is_integer():
         return ids.to_series().to_numpy()
     runs = ids.select(pl.struct(pl.all()).rle_id() if len(names) > 1 else pl.first().rle_id())
@@ -76,7 +80,21 @@ def _episodes(sheet: Sheet, names: list[str]) -> Any:
     return table.select(pl.struct(pl.all()).rank("dense")).to_series().to_numpy()[run]
 
 
-def _times(sheet: Sheet, column: pl.Series, options: LogOptions) -> list[Any]:
+def _ids(sheet: Sheet, column: pl.Series) -> pl.Series:
+    """Episode 2.0 is episode 2, but 1.1 and 1.10 differ."""
+    if not is_text(column) or column.dtype == pl.Enum:
+        return column
+    ids = labels_of(sheet, column.cast(pl.String), are_ids=True)
+    sheet.refuse(column, ids.is_null(), "{} stands for an empty cell")
+    distinct = ids.unique()
+    is_whole = distinct.str.contains(r"^(0|[1-9][0-9]{0,17})([.,]0{1,2})?$")
+    if is_whole.all():
+        return ids.str.replace("[.,].*", "").cast(pl.Int64)
+    sheet.refuse(column, ids.is_in(distinct.filter(distinct.str.contains(_TOTAL)).implode()), _SUMS)
+    return ids
+
+
+def times_of(sheet: Sheet, column: pl.Series, options: LogOptions) -> list[Any]:
     """The column as an array that sorts in time; two, if day and month could be either way."""
     if column.dtype.is_temporal():
         return [column.to_physical().to_numpy()]

@@ -2,7 +2,6 @@
 
 import keyword
 import os
-import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -18,14 +17,15 @@ from nonmarkov.processes.process import DEFAULT_GAMMA, DEFAULT_GAMMA_NOTE
 from nonmarkov.processes.spaces import Finite
 from nonmarkov.sources.logs import SUFFIXES, is_from
 from nonmarkov.sources.logs.cells import as_numbers
-from nonmarkov.sources.logs.endings import steps_of
-from nonmarkov.sources.logs.fields import Coded, acted, actions_of
+from nonmarkov.sources.logs.endings import steps_of, without_placeholders
+from nonmarkov.sources.logs.fields import Coded, acted, values_of
 from nonmarkov.sources.logs.formats import Rereading, flattened, read_file, read_frame, stamp_of
 from nonmarkov.sources.logs.observations import Sights, sights_of, stacked
 from nonmarkov.sources.logs.options import LogOptions
 from nonmarkov.sources.logs.ordering import order_of
 from nonmarkov.sources.logs.roles import Roles, roles_of
 from nonmarkov.sources.logs.sheet import Sheet
+from nonmarkov.sources.logs.unnamed import refuse_unnamed_keys
 from nonmarkov.states.spec_compiler import SOURCES
 
 _MOST_KEPT_BYTES = 64 * 2**20
@@ -67,10 +67,14 @@ def log_of(
     if (flat := flattened(sheet, roles.observe + roles.action)) is not sheet:
         sheet, roles = flat, roles_of(sheet.name, flat.frame.columns, options)
     order = order_of(sheet, roles, options)
-    actions = [actions_of(sheet, sheet.frame[column]) for column in roles.action]
+    if options.observe is None:
+        refuse_unnamed_keys(sheet, roles, order)
+    actions = [values_of(sheet, sheet.frame[column]) for column in roles.action]
     rewards = as_numbers(sheet, sheet.frame[roles.reward[0]])
+    actions = without_placeholders(order, actions, rewards)
     steps = steps_of(sheet, roles, order, actions, rewards)
-    sights = sights_of(sheet, roles, steps, were_named=options.observe is not None)
+    paid = np.require(rewards.fill_null(0).to_numpy()[steps.rows], np.float64, ["C", "W"])
+    sights = sights_of(sheet, roles, steps, paid, were_named=options.observe is not None)
     moves = {column.name: acted(sheet, column) for column in actions}
     space, (taken,) = stacked(moves, ("action", "actions"), steps.rows)
     if isinstance(space, Columns) and len(space.parts) == 1:
@@ -78,7 +82,6 @@ def log_of(
     summary = _summary(roles, sights, moves, len(taken), len(steps.lasts))
     remarks = sheet.remarks + ("last observations",) * (steps.closing_rows is not None)
     notes = [summary + (f"; with {', '.join(remarks)}." if remarks else "."), *_spec_advice(sights)]
-    notes += _twin_labels(sights.columns | moves)
     return Log(
         observations=sights.space,
         actions=space,
@@ -87,7 +90,7 @@ def log_of(
         notes=(*notes, *[OPEN_ENDS_NOTE] * (not roles.terminated)),
         seen=sights.seen,
         taken=taken,
-        rewards=np.require(rewards.fill_null(0).to_numpy()[steps.rows], np.float64, ["C", "W"]),
+        rewards=paid,
         terminated=steps.terminated,
         truncated=steps.truncated,
         last_seen=sights.last_seen,
@@ -131,22 +134,6 @@ def _some(names: Iterable[str]) -> str:
     listed = list(names)
     more = len(listed) - _MOST_NAMES_SAID
     return ", ".join(listed[:_MOST_NAMES_SAID]) + (f" and {more:,} more" if more > 0 else "")
-
-
-def _twin_labels(columns: dict[str, Coded]) -> list[str]:
-    """Such labels may be a slip, or differ on purpose, as the genotypes Aa and aa do."""
-    notes = []
-    for column, coded in columns.items():
-        plain: dict[str, str] = {}
-        for label in getattr(coded.field, "names", None) or ():
-            key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
-            if (twin := plain.setdefault(key, label)) != label:
-                notes.append(
-                    f"In {column!r}, {twin!r} and {label!r} are read as different labels. If they "
-                    "mean the same, spell them alike."
-                )
-                break
-    return notes[:_MOST_NAMES_SAID]
 
 
 def _spec_advice(sights: Sights) -> list[str]:
