@@ -2,6 +2,7 @@ import logged_tasks as tasks
 import numpy as np
 import polars as pl
 import pytest
+from scipy.signal import lfilter
 
 import nonmarkov as nm
 from nonmarkov.offline.phrases import parsed, subject_of
@@ -73,6 +74,50 @@ def test_a_harm_that_builds_up_slowly_is_not_called_a_gain():
     result, truth = nm.evaluate(log, pushing), world.truth(pushing, 2000)
     assert result.interval[0] < truth < result.interval[1]
     assert max(truth, result.value) < result.behaviour_value
+
+
+def test_a_slow_harm_is_measured_though_the_logged_actions_come_in_runs():
+    def returns(pushes):
+        return pushes - lfilter([0, 0.15], [1, -0.92], pushes)
+
+    rng = np.random.default_rng(0)
+    done = (rng.random((300, 60)) < np.r_[0.5, [0.15] * 59]).cumsum(axis=1) % 2
+    paid = returns(done) + rng.normal(0, 0.5, done.shape)
+    table = {"episode": np.arange(done.size) // 60, "action": done.ravel(), "reward": paid.ravel()}
+    log = nm.load(pl.DataFrame(table))
+    result = nm.evaluate(log, nm.Agent(nm.states.parse("obs").bind(log.interface), [[0, 1]]))
+    truth = returns(np.ones(60)) @ 0.99 ** np.arange(60)
+    assert truth - 30 < result.interval[0] < truth < result.interval[1]
+    assert result.value == pytest.approx(truth, abs=10)
+
+
+@pytest.mark.parametrize("is_measured", [False, True])
+def test_an_action_is_not_advised_where_a_column_ruled_it_out(is_measured):
+    """The column tells nothing of rewards, and the logged actions follow another more."""
+    rng = np.random.default_rng(0)
+    risk, stage = rng.random(ROWS // 10).repeat(10), rng.integers(0, 3, ROWS)
+    drug = (rng.random(ROWS) < 0.4 + 0.25 * stage) & (risk < 0.9)
+    log = log_of(
+        stage=np.array(["early", "middle", "late"])[stage],
+        risk=risk if is_measured else np.where(risk < 0.9, "low", "high"),
+        noise=rng.normal(size=ROWS),
+        action=np.where(drug, "drug", "wait"),
+        reward=drug + rng.normal(size=ROWS),
+    )
+    for result in (nm.learn(log), nm.discover(log)):
+        advised = (result.annotate()["recommendation"] == "drug").to_numpy()
+        assert not advised[risk >= 0.9].any()
+        assert advised[risk < 0.85].mean() > 0.9
+        assert log.actions.value(result.agent.policy[-1]) == "wait"
+
+
+def test_a_live_agent_reads_values_as_the_log_did():
+    rng = np.random.default_rng(0)
+    done, seen = rng.integers(0, 2, ROWS), rng.integers(0, 3, ROWS)
+    for values, asked in ((["mild", "severe", "well"], " Severe"), ([-9, 3, 10**7], 2)):
+        log = log_of(obs=np.array(values)[seen], action=done, reward=1.0 * (done == (seen == 1)))
+        agent = nm.learn(log).agent
+        assert [agent.reset(each) for each in (*values, asked)] == [0, 1, 0, 1]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ fewer than two are supported, the agent takes the action that was logged most of
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import pdtr
 
 from nonmarkov.agents.agent import Agent
 from nonmarkov.arrays import Bools, Floats, Ints
@@ -20,6 +21,7 @@ LEAST_SUPPORT = 10
 _CAUTION = 1.5
 """Standard errors."""
 _PRIOR_STEPS = 5
+_LUCK = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,15 +46,29 @@ def fit(batch: Batch, state_map: BoundMap, gamma: float, support: int = LEAST_SU
     # Habit in the whole log breaks ties, and rules where the state has no habit of its own.
     overall = visits.sum(axis=0) / len(batch)
     habits = (visits + overall / 2) / (visits.sum(axis=1, keepdims=True) + 0.5)
-    habits[-1] = overall
+    unknown = overall + _are_safe(visits, overall, support)
+    habits[~visits.any(axis=1)] = habits[-1] = unknown
     allowed[falls_back] = False
     allowed[np.arange(len(visits)), habits.argmax(axis=1)] = True
     q = replay.q(gamma, allowed)
     trusted = np.where(allowed, q, -np.inf)
     bounds = trusted - _CAUTION * _standard_errors(replay, replay.targets(trusted, gamma))
     ranks = np.where(falls_back[:, None], habits, bounds)
-    agent = Agent(replay.state_map, ranks[:-1], overall)
+    agent = Agent(replay.state_map, ranks[:-1], unknown)
     return Fit(agent, q[:-1], visits[:-1], falls_back, gamma)
+
+
+def is_ruled_out(counts: Ints, expected: Floats) -> Bools:
+    """Whether an action lacks support where luck cannot be the reason."""
+    found: Bools = (counts < LEAST_SUPPORT) & (pdtr(counts, expected) < _LUCK)
+    return found
+
+
+def _are_safe(visits: Ints, overall: Floats, support: int) -> Bools:
+    """The actions that are supported wherever the commonest one is ruled out."""
+    usual = overall.argmax()
+    shunning = is_ruled_out(visits[:, usual], visits.sum(axis=1) * overall[usual])
+    return np.asarray((visits[shunning] >= support).all(axis=0))
 
 
 def _standard_errors(replay: Replay, targets: Floats) -> Floats:

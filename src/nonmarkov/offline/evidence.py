@@ -9,11 +9,11 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from nonmarkov.arrays import Bools, Floats, Ints
-from nonmarkov.experience.batch import to_go
 from nonmarkov.experience.scoring import centred
 from nonmarkov.offline.chain import Chain, Flow, flow
 from nonmarkov.offline.endings import always_last
 from nonmarkov.offline.estimates import Estimate
+from nonmarkov.offline.lasting import Entries, lasting_effect
 from nonmarkov.offline.trial import Trial
 
 MOST_UNTRIED = 0.2
@@ -22,10 +22,6 @@ _PRIOR_STEPS = 2.0
 _FEWEST_STEPS = 20
 _THIN_LOOP = 10
 _ALONE = 0.75
-_SURE = 2.0
-"""Standard errors."""
-_COMPOUNDING = 0.35
-"""Effects that build on each other may add this share to their first order."""
 _FEWEST_EFFECTIVE = 100
 """Weights that leave fewer steps than this, in effect, hide their own noise."""
 
@@ -89,11 +85,12 @@ class Evidence:
         self._start = np.bincount(self._homes, trial.start, self._size).astype(np.float64)
 
     def levels(self, deepest: int) -> list[Valuation]:
-        """Each looks one step further back than the one before, while enough steps count.
-
-        If actions are seen to have lasting effects, a last one looks all the way back.
-        """
-        weights, (_, found, _), levels = self._even, self._opening, [self._shallow]
+        """Each looks one step further back than the one before, while enough steps count."""
+        weights, (_, found, _), levels = (
+            self._even,
+            self._opening,
+            [self._with_ignorance(*self._opening[:2])],
+        )
         for depth in range(1, deepest + 1):
             weights = self._reweighed(weights, weights * found.occupancy[self._nodes])
             estimate, found, _ = self._estimate(weights)
@@ -101,18 +98,14 @@ class Evidence:
             if depth > 1 and carried.sum() ** 2 < _FEWEST_EFFECTIVE * (carried @ carried):
                 break
             levels.append(self._with_ignorance(estimate, found))
-        effect = self.lasting.estimate - self._shallow.estimate
-        return levels + [self.lasting] * bool(
-            abs(effect.value) > _SURE * np.linalg.norm(effect.influence)
-        )
+        return levels
 
-    @cached_property
-    def lasting(self) -> Valuation:
-        """Looks all the way back, to first order."""
-        shallow, effect = self._shallow, self._lasting_effect(self._opening[2])
-        rest = _COMPOUNDING * effect.value
-        effect = replace(effect, below=max(-rest, 0), above=max(rest, 0))
-        return replace(shallow, estimate=shallow.estimate + effect)
+    def lasting_effect(self, follows: Bools) -> Estimate:
+        """What the first level lacks. `follows` is for all the batch's steps."""
+        _, found, pulls = self._opening
+        flows = self._even * found.occupancy[self._nodes]
+        entries = Entries(self._steps, self._nodes, self._even, flows, pulls)
+        return lasting_effect(self._trial, entries, follows)
 
     @property
     def overlap(self) -> float:
@@ -129,21 +122,6 @@ class Evidence:
     @cached_property
     def _opening(self) -> tuple[Estimate, Flow, Floats]:
         return self._estimate(self._even)
-
-    @cached_property
-    def _shallow(self) -> Valuation:
-        return self._with_ignorance(*self._opening[:2])
-
-    def _lasting_effect(self, pulls: Floats) -> Estimate:
-        """What following the agent does to later steps, by ways that no node keeps track of.
-
-        It is importance sampling to first order, whose noise grows only as the root of the horizon.
-        """
-        trial, follows, fine = self._trial, self._follows, self._fine
-        rates = (np.bincount(fine, follows) / np.bincount(fine).clip(1))[fine]
-        surprise = (follows - rates) / rates.clip(1e-9)
-        terms = surprise * (to_go(pulls, trial.ages, trial.gamma) - pulls)
-        return Estimate(float(terms.sum()), trial.by_unit(terms - terms.mean()))
 
     def _escapes(self) -> Floats:
         """For each node: its chance of a jump to a typical step. It is 0 outside thin loops.
@@ -187,7 +165,7 @@ class Evidence:
         return shares
 
     def _estimate(self, weights: Floats) -> tuple[Estimate, Flow, Floats]:
-        """Also how far each step's outcome pulls the value."""
+        """Also how far each entry's outcome pulls the value."""
         trial, nodes = self._trial, self._nodes
         paid, onward = self._rewards[self._steps], self._shares(weights * self._is_known)
         rewards = self._total(weights * paid)
@@ -207,8 +185,8 @@ class Evidence:
 
         openings = found.values[self._homes] - value
         starts = max(int(np.count_nonzero(trial.start)), 2)
-        pulls = np.bincount(self._steps, pulls, len(trial)).astype(np.float64)
-        by_step = pulls + trial.start * openings * math.sqrt(starts / (starts - 1))
+        by_step = trial.start * openings * math.sqrt(starts / (starts - 1))
+        by_step += np.bincount(self._steps, pulls, len(trial))
         influence = trial.by_unit(by_step) + self._schedule.influence(found.gains)
         return Estimate(value, influence, variance), found, pulls
 

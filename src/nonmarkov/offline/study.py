@@ -10,6 +10,7 @@ import numpy as np
 from nonmarkov.agents.agent import Agent
 from nonmarkov.experience.batch import MOST_PAIRS
 from nonmarkov.experience.candidates import measures
+from nonmarkov.experience.proposing import joined
 from nonmarkov.experience.selecting import Selector, spec_of
 from nonmarkov.offline.advice import Advice
 from nonmarkov.offline.alignment import WARNINGS, Shift, shift_beside, shift_in
@@ -19,6 +20,7 @@ from nonmarkov.offline.episodes import Episodes
 from nonmarkov.offline.estimates import Estimate
 from nonmarkov.offline.evidence import MOST_UNTRIED
 from nonmarkov.offline.results import Comparison
+from nonmarkov.offline.ruling import ruling_features
 from nonmarkov.offline.trial import Trial
 from nonmarkov.offline.valuing import Valuer
 from nonmarkov.processes.log import Log
@@ -64,7 +66,10 @@ class Study:
     @cached_property
     def context(self) -> Context:
         """No budget cuts this short, since the intervals rest on it."""
-        return context_of(self.selector.unhurried(), self.sight)
+        selector = self.selector.unhurried()
+        found, rules = context_of(selector, self.sight), ruling_features(selector.without_actions())
+        seen = joined(found.coarsely_seen, rules)
+        return replace(found, coarsely_seen=seen, habits=joined(rules, found.habits))
 
     @cached_property
     def valuer(self) -> Valuer:
@@ -159,7 +164,7 @@ class Study:
         notes = [
             f"Where fewer than two actions were each tried {LEAST_SUPPORT} times, the agent falls "
             "back on the one logged most often there; in a state never seen, on the one logged "
-            "most often anywhere."
+            "most often anywhere, or on one that stood in wherever that was ruled out."
         ]
         if fitted.gamma != self.log.gamma:
             notes.append(f"The table of action values is fitted at gamma = {fitted.gamma:.4g}.")

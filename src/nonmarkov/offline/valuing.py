@@ -5,11 +5,12 @@ finer than the agent's states, by the `Context`. That is right if the nodes are 
 agent's values are uniform within them. If neither holds, the histories in a node are mixed in the
 log's proportions, and not the agent's. So the steps are weighed again by how much of the agent's
 flow reaches them, looking one step further back each time, which tends to importance sampling.
-Effects that last longer than that can reach are added to first order, if they are seen.
 The estimate is the deepest that costs little precision, or a deeper one that clearly disagrees.
-Where the history matters and the agent changes its mix, the interval spans those of all depths that
-the data can bear. Nodes that hold part of a long memory can hide the rest of it, so a chain with no
-such features is a rival. It takes over if it clearly disagrees and is not refuted.
+
+Some effects last longer than that can reach, and nodes that hold part of a long memory can hide the
+rest. So a chain with no such features, plus its `lasting_effect`, is a rival. Where that effect is
+seen, the estimate moves toward the rival. Where the history matters and the agent changes its mix,
+the interval spans the rival's, and those of all depths that the data can bear.
 
 All of it assumes that the logged actions depended on nothing unrecorded.
 """
@@ -34,11 +35,13 @@ DEEPEST = 6
 _THINNING = 0.03
 """A context may leave this many more of the steps with no example of the agent's action."""
 _DUE = 4
-_AFFORDABLE, _REACH = 1.5, 2.0
+_AFFORDABLE, _BEARABLE = 1.5, 2.5
+"""Times the first level's error: for a level to be the estimate, and to widen the interval."""
+_REACH = 2.0
 _UNSWAYED = 0.82
 """An agent whose visits overlap the log's this much does little to change the mix of histories."""
-_ADRIFT = 0.25
-"""One that overlaps less goes where the log seldom did, so lasting effects count, seen or not."""
+_BENDS = (0.3, 0.7, 1.5)
+"""The least, usual and greatest share of a lasting effect's straight line that comes true."""
 _NOTABLE, _SUSPECT, _CLEARLY = 2.0, 3.0, 5.0
 """Standard errors that widen the interval, and that move the estimate. Deep tails are heavy."""
 
@@ -81,18 +84,24 @@ class Valuer:
         evidence, fine = self._evidence(trial, states, follows, context.causes)
         known, levels = self._refined(states, context.seen), evidence.levels(deepest)
         chosen, is_steady = _choose(levels)
-        if self._refined(known, context.causes).max() == known.max() <= fine.max():
-            return _spanning(chosen, levels, is_steady)
-        if evidence.overlap < _ADRIFT:
-            levels = [*levels, evidence.lasting]
+        is_markov = self._refined(known, context.causes).max() == known.max() <= fine.max()
+        if is_markov and deepest < DEEPEST:  # A quick look needs no second opinion.
+            return chosen
         advice = refine(np.zeros_like(advice), advice)
         forgetful, _ = self._evidence(trial, advice, follows, context.coarsely_seen)
-        rival = forgetful.lasting
-        gap, is_lasting = _gap(rival, chosen), _gap(rival, forgetful.levels(0)[0]) > _SUSPECT
-        if gap <= _NOTABLE and (not is_lasting or chosen is evidence.lasting):
-            return _spanning(chosen, levels, is_steady and evidence.overlap >= _UNSWAYED)
-        is_upheld = gap > _SUSPECT >= _gap(rival, evidence.lasting)
-        return _spanning(rival if is_upheld else chosen, [*levels, rival], is_calm=False)
+        effect = forgetful.lasting_effect(follows)
+        is_seen = _size(effect) > (_SUSPECT if is_markov else _NOTABLE)
+        if is_steady and not is_seen and (is_markov or evidence.overlap >= _UNSWAYED):
+            return _spanning(chosen, [each.estimate for each in levels[:2]], reach=1.0)
+        rival = forgetful.levels(0)[0].estimate + (_bent(effect) if is_seen else effect)
+        rivals = [each.estimate for each in levels]
+        rivals = [each for each in rivals if each.error <= _BEARABLE * rivals[0].error]
+        rivals.append(chosen.estimate)
+        if _size(effect) > _CLEARLY:  # It refutes the levels that show less of it.
+            rivals = [each for each in rivals if (each.value - rival.value) * effect.value > 0]
+        if is_seen:
+            chosen = replace(chosen, estimate=_toward(chosen.estimate, rival, effect))
+        return _spanning(chosen, [*rivals, rival], _REACH)
 
     def _evidence(
         self, trial: Trial, states: Ints, follows: Bools, features: Features
@@ -112,10 +121,28 @@ class Valuer:
         return Evidence(trial, fine[steps], coarse[steps], follows, is_untried), fine
 
 
-def _gap(one: Valuation, other: Valuation) -> float:
+def _size(change: Estimate, floor: float = 1e-300) -> float:
     """In standard errors."""
-    change = one.estimate - other.estimate
-    return abs(change.value) / max(change.error, 1e-9 * abs(one.estimate.value), 1e-300)
+    return abs(change.value) / max(change.error, floor)
+
+
+def _gap(one: Valuation, other: Valuation) -> float:
+    return _size(one.estimate - other.estimate, max(1e-9 * abs(one.estimate.value), 1e-300))
+
+
+def _bent(effect: Estimate) -> Estimate:
+    least, usual, most = (effect.value * share for share in _BENDS)
+    low, high = sorted((least, most))
+    return replace(effect, value=usual, below=usual - low, above=high - usual)
+
+
+def _toward(own: Estimate, rival: Estimate, effect: Estimate) -> Estimate:
+    """As far as the effect is sure, unless `own` shows more of it. A rise keeps a margin."""
+    change = rival - own
+    share = (change.value * effect.value > 0) / (1 + (_NOTABLE / _size(effect)) ** 4)
+    below = own.below + share * min(change.value, rival.below) - min(change.value, 0)
+    value, influence = own.value + share * change.value, own.influence + share * change.influence
+    return replace(own, value=value, influence=influence, below=below)
 
 
 def _thinness(cells: Ints, follows: Bools) -> float:
@@ -138,14 +165,13 @@ def _choose(levels: list[Valuation]) -> tuple[Valuation, bool]:
     return chosen, is_steady
 
 
-def _spanning(chosen: Valuation, levels: list[Valuation], is_calm: bool) -> Valuation:
-    """`is_calm` says that nothing shows the agent's mix of histories to differ from the log's."""
-    # Where history matters, the log's own mix of it may mislead every level that is precise.
-    own, (rivals, reach) = chosen.estimate, (levels[:2], 1.0) if is_calm else (levels, _REACH)
-    shifts = np.array([each.estimate.value - own.value for each in rivals])
-    excess = np.array([reach * each.estimate.error - _REACH * own.error for each in rivals])
-    below = np.array([each.estimate.below for each in rivals])
-    above = np.array([each.estimate.above for each in rivals])
+def _spanning(chosen: Valuation, rivals: list[Estimate], reach: float) -> Valuation:
+    """With an interval that holds each rival's, out to `reach` standard errors."""
+    own = chosen.estimate
+    shifts = np.array([each.value - own.value for each in rivals])
+    excess = np.array([reach * each.error - _REACH * own.error for each in rivals])
+    below = np.array([each.below for each in rivals])
+    above = np.array([each.above for each in rivals])
     lower = float(np.max(excess - shifts + _beyond(below, own.below), initial=0))
     higher = float(np.max(excess + shifts + _beyond(above, own.above), initial=0))
     return replace(chosen, doubts=(lower, higher))
