@@ -62,6 +62,14 @@ def test_columns_agree_with_the_tracker(observations, observes_start):
         assert np.array_equal(codes.column(at), np.where(np.isinf(values), 0, values - least + 1))
 
 
+def test_the_last_observation_is_numbered_as_its_tracker_would():
+    batch = random_batch(Finite(3), 200, 0, observes_start=False)
+    plain, table = (
+        each.bind(batch.interface) for each in (nm.states.parse("obs"), nm.states.Table([0, 1, 2]))
+    )
+    assert np.array_equal(batch.states(plain)[1], batch.states(table)[1])
+
+
 def test_far_values_share_the_last_code():
     values = np.array([-1e9, np.inf, -MOST_CODE + 1, 5, 1e9])
     assert packed([(0, values)], 1, 5).column(0).tolist() == [1, 0, 2, MOST_CODE, MOST_CODE]

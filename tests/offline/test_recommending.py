@@ -126,3 +126,21 @@ def test_recent_choices_and_outcomes_matter_in_the_reversal_task(corpus):
     assert all(word in str(result.agent.state) for word in ("action", "reward"))
     assert result.behaviour_return == pytest.approx(log.rewards.sum() / 406)
     assert "nothing that the log leaves out" in " ".join(as_text(result).split())
+
+
+def test_the_smallest_memory_wins_a_tie():
+    """Repeating the last action until a bell rings earns as much, with 13 times the states."""
+    rng, rows = np.random.default_rng(2), np.arange(100_000)
+    dish, served = rng.integers(0, 3, (2, len(rows)))
+    bell = (rng.random(len(rows)) < 0.25) | (rows % 40 == 0)
+    table = {
+        "episode": rows // 40,
+        "dish": dish,
+        "bell": 1 * bell,
+        "weather": rng.integers(0, 4, len(rows)),
+        "action": served,
+        "reward": 1.0 * (served == dish[np.maximum.accumulate(rows * bell)]),
+        "terminated": rows % 40 == 39,
+    }
+    found = nm.discover(nm.load(pl.DataFrame(table), gamma=0.97), seconds=1000)
+    assert (found.states, found.value) == (3, pytest.approx((1 - 0.97**40) / 0.03, rel=0.02))

@@ -30,6 +30,7 @@ MOST_PAIRS = 4_000_000
 MOST_STATES = 100_000
 _SHORTEST_GROUP, _LONGEST_GROUP = 25, 2_000
 _ENOUGH_EPISODES, _ENOUGH_GROUPS = 10, 100
+_MOST_REMEMBERED = 2_000_000
 
 
 class Rows(NamedTuple):
@@ -166,6 +167,19 @@ class Batch:
 
     def states(self, state_map: BoundMap) -> tuple[BoundMap, Ints]:
         """The map, knowing the states that it met, and the state in each row."""
+        if len(self) > _MOST_REMEMBERED:
+            return self._replayed(state_map)
+        if (found := self._latest.get(state_map)) is None:
+            self._latest.clear()
+            found = self._latest[state_map] = self._replayed(state_map)
+        return found
+
+    @cached_property
+    def _latest(self) -> dict[BoundMap, tuple[BoundMap, Ints]]:
+        """The last answer of `states`. A map is often fitted and valued several times in a row."""
+        return {}
+
+    def _replayed(self, state_map: BoundMap) -> tuple[BoundMap, Ints]:
         if isinstance(state_map, LastObservation):  # No loop need be compiled for this.
             states = np.where(self.rows.symbols < 0, state_map.size - 1, self.rows.symbols)
             states[self.rows.status >= TERMINATED] = 0

@@ -31,6 +31,9 @@ log = logging.getLogger("nonmarkov")
 
 _CLEAR, _AS_GOOD, _UNFORETOLD = 1.5, -0.75, 3.0
 """In standard errors. The last is for a memory in a log that shows no other sign of one."""
+_HOPELESS = 2.5
+"""Standard errors short of what is needed, on the first half."""
+_SLIGHT = 0.02
 _DEPTH = 2
 _FEW_FEATURES = _LONGEST_WINDOW = 3
 _FEWEST_STEPS, _THRIFTIER = 100, 4
@@ -48,13 +51,16 @@ class Candidate:
     estimate: Estimate
 
     def lead(self, other: "Candidate") -> float:
-        """In standard errors. Noise and ignorance count against each, and excuse neither."""
-        ours, theirs = self.estimate, other.estimate
-        if np.isinf(ours.below) or np.isinf(theirs.below):
-            return -np.inf if np.isinf(ours.below) else np.inf
-        gap = (ours.value - ours.below - ours.error) - (theirs.value - theirs.below - theirs.error)
-        floor = 1e-3 * max(abs(ours.value), abs(theirs.value)) + 1e-300
-        return gap / max(min((ours - theirs).error, 1.5 * min(ours.error, theirs.error)), floor)
+        return _lead(self.estimate, other.estimate)
+
+
+def _lead(ours: Estimate, theirs: Estimate) -> float:
+    """In standard errors. Noise and ignorance count against each, and excuse neither."""
+    if np.isinf(ours.below) or np.isinf(theirs.below):
+        return -np.inf if np.isinf(ours.below) else np.inf
+    gap = (ours.value - ours.below - ours.error) - (theirs.value - theirs.below - theirs.error)
+    floor = 1e-3 * max(abs(ours.value), abs(theirs.value)) + 1e-300
+    return gap / max(min((ours - theirs).error, 1.5 * min(ours.error, theirs.error)), floor)
 
 
 class Search:
@@ -74,7 +80,9 @@ class Search:
         ]
         self._tried: dict[tuple[frozenset[str], float], Candidate] = {}
         self._maps: dict[frozenset[str], BoundMap] = {}
-        self._values: dict[tuple[BoundMap, int, bytes], Estimate] = {}
+        self._sizes: dict[BoundMap, int] = {}
+        self._values: dict[tuple[BoundMap, int, float], Estimate] = {}
+        self._by_policy: dict[tuple[BoundMap, int, bytes], Estimate] = {}
         parts = start.source.parts if isinstance(start.source, Spec) else None
         self._seen = study.context.coarsely_seen
         self._kept = self._bounding_support()
@@ -92,6 +100,7 @@ class Search:
             if deadline.passed:
                 return False
             self._consider(features)
+        self._economize()
         self._simplify(deadline)
         return not deadline.passed
 
@@ -112,14 +121,51 @@ class Search:
         return features if is_lacking.any() and len(counts) <= self._most else ()
 
     def _consider(self, features: Features) -> None:
-        challenger, *others = (self._candidate(features, gamma) for gamma in self._study.sights)
-        for other in others:
-            challenger = other if other.lead(challenger) > _CLEAR else challenger
-        needed = _CLEAR if challenger.states >= self.best.states else 0.0
+        features = self._with_kept(features)
+        state_map, best = self._map(features), self.best
+        if (states := self._states(state_map)) > self._most:
+            return
+        needed = _CLEAR if states >= best.states else 0.0
         if in_the_present(features) != features and not self._study.context.needs_history:
             needed = _UNFORETOLD
-        if challenger.states <= self._most and challenger.lead(self.best) > needed:
+        sights = [gamma for gamma in self._study.sights if self._may_win(state_map, gamma, needed)]
+        if not sights:
+            return
+        challenger, *others = (self._candidate(features, gamma) for gamma in sights)
+        for other in others:
+            challenger = other if other.lead(challenger) > _CLEAR else challenger
+        if challenger.lead(best) > needed:
             self._crown(challenger)
+
+    def _may_win(self, state_map: BoundMap, gamma: float, needed: float) -> bool:
+        """Most maps are so far behind on one half that the other could not make up for it.
+
+        They must be behind both of the best one's halves, since it may have been lucky on one.
+        """
+        best, ours = self.best, self._value(state_map, gamma, 0)
+        held = [self._value(best.state_map, best.gamma, half) for half in range(2)]
+        if self._is_thrifty(self._states(state_map)):
+            return any((gap := ours - each).value >= -_HOPELESS * gap.error for each in held)
+        return any(_lead(ours, each) > needed - _HOPELESS for each in held)
+
+    def _is_thrifty(self, states: int) -> bool:
+        return _THRIFTIER * states <= self.best.states
+
+    def _economize(self) -> None:
+        """Takes a far smaller memory that is sure to keep nearly all that the best one gained."""
+        best = self.best
+        if best.features is None or in_the_present(best.features) == best.features:
+            return
+        value = best.estimate.value
+        bar = value - _SLIGHT * (value - self.winners[0].estimate.value)
+        level = [
+            each
+            for each in self._tried.values()
+            if self._is_thrifty(each.states)
+            and each.estimate.value - each.estimate.below - _CLEAR * each.estimate.error >= bar
+        ]
+        if level:
+            self._crown(min(level, key=lambda each: (each.states, -each.estimate.value)))
 
     def _simplify(self, deadline: Deadline) -> None:
         """Drops each feature that the agent does as well without."""
@@ -143,11 +189,20 @@ class Search:
         is_told = cells(joined(features, self._kept)).max() == cells(features).max()
         return features if is_told else joined(self._kept, features)
 
+    def _map(self, features: Features) -> BoundMap:
+        if (key := frozenset(features)) not in self._maps:
+            self._maps[key] = spec_of(features).bind(self._batch.interface)
+        return self._maps[key]
+
+    def _states(self, state_map: BoundMap) -> int:
+        if state_map not in self._sizes:
+            self._sizes[state_map] = self._study.episodes.learning.states(state_map)[0].size
+        return self._sizes[state_map]
+
     def _candidate(self, features: Features, gamma: float) -> Candidate:
         features = self._with_kept(features)
         if (key := (frozenset(features), gamma)) not in self._tried:
-            state_map = self._maps.setdefault(key[0], spec_of(features).bind(self._batch.interface))
-            self._tried[key] = self._judge(state_map, features, gamma)
+            self._tried[key] = self._judge(self._map(features), features, gamma)
         return self._tried[key]
 
     def _judge(self, state_map: BoundMap, features: Features | None, gamma: float) -> Candidate:
@@ -158,7 +213,7 @@ class Search:
             (one.variance + other.variance) / 4,
             (one.below + other.below) / 2,
         )
-        states = self._study.episodes.learning.states(state_map)[0].size
+        states = self._states(state_map)
         log.debug(
             "Tried %s at %g: %d states, %.4g ± %.2g, less %.2g",
             *(state_map, gamma, states, mean.value, mean.error, mean.below),
@@ -167,10 +222,13 @@ class Search:
 
     def _value(self, state_map: BoundMap, gamma: float, half: int) -> Estimate:
         """Of the agent that one half teaches, on the other. Many discounts give one policy."""
-        agent = fit(self._halves[half], state_map, gamma, LEAST_SUPPORT // 2).agent
-        if (key := (state_map, half, agent.policy.tobytes())) not in self._values:
-            self._values[key] = self._valuer.agent(agent, self._trials[half], _DEPTH).estimate
-        return self._values[key]
+        if (asked := (state_map, half, gamma)) not in self._values:
+            agent = fit(self._halves[half], state_map, gamma, LEAST_SUPPORT // 2).agent
+            if (key := (state_map, half, agent.policy.tobytes())) not in self._by_policy:
+                valuation = self._valuer.agent(agent, self._trials[half], _DEPTH)
+                self._by_policy[key] = valuation.estimate
+            self._values[asked] = self._by_policy[key]
+        return self._values[asked]
 
     def _tells_more(self, machine: str, features: Features) -> bool:
         """Of rewards. An automaton may only spell out what a few plain features say."""

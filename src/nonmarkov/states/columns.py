@@ -7,6 +7,7 @@ instruction is one tight loop, which is many times faster. The values are the sa
 import ast
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -42,12 +43,19 @@ def columns(
     # Alike features share instructions, and a lag needs what it delays.
     order = sorted(range(len(features)), key=lambda at: features[at].removeprefix("lag("))
     for first in range(0, len(order), _FEATURES_A_PROGRAM):
-        compiler, positions = SpecCompiler(interface), defaultdict(list)
-        for position in order[first : first + _FEATURES_A_PROGRAM]:
-            (feature,) = compiler.features(ast.parse(features[position], mode="eval").body)
-            positions[feature.at].append(position)
+        part, positions = order[first : first + _FEATURES_A_PROGRAM], defaultdict(list)
+        compiler, outputs = _compiled(tuple(features[at] for at in part), interface)
+        for position, at in zip(part, outputs, strict=True):
+            positions[at].append(position)
         for at, values in enumerate(_results(compiler, moments)):
             yield from ((position, values) for position in positions[at])
+
+
+@lru_cache(maxsize=32)
+def _compiled(features: tuple[str, ...], interface: Interface) -> tuple[SpecCompiler, list[int]]:
+    """Also each feature's instruction. The rounds of a search ask for the same features."""
+    compiler, tree = SpecCompiler(interface), ast.parse(", ".join(features), mode="eval")
+    return compiler, [feature.at for feature in compiler.features(tree.body)]
 
 
 def _results(compiler: SpecCompiler, moments: Moments) -> Iterator[Floats]:
