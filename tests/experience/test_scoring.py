@@ -23,7 +23,7 @@ EXTRA = [
     "queue(lag(action[1], 2), 3, push=action[0] == 0, pop=reward > 0)",
     "first(last(action[1], where=reward > 0))",
     "last(lag(action[1], 3), where=lag(action[0], 1))",
-    "automaton(action[0], [[1, 0], [2, 0], [0, 2]])",
+    "automaton(action[0], lag(action[0], 1), [[1, 0, 2, 0], [2, 0, 1, 1], [0, 2, 2, 1]])",
     "clock % 1",
     "min(clock, 0)",
     "lag(clock, 5000)",

@@ -52,7 +52,7 @@ def _encode(values: Floats, codes: Ints) -> int:
         codes[step] = code = missing if values[step] == NONE else kept
         least = min(least, code)
     for step in range(len(codes)):
-        code = np.int16(min(np.int32(codes[step] - least + 1), np.int32(MOST_CODE)))
+        code = np.int16(min(np.int32(np.int32(codes[step]) - least + 1), np.int32(MOST_CODE)))
         codes[step] = code = np.int16(0) if codes[step] == missing else code
         largest = max(largest, code)
     return int(largest)
