@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nonmarkov.arrays import Floats, Ints
-from nonmarkov.compiling import kernel_with
+from nonmarkov.compiling import kernel_with, signed
 from nonmarkov.processes.process import Interface
 from nonmarkov.states import features as op
 from nonmarkov.states.features import NONE, bin_of, combine
@@ -142,7 +142,7 @@ def _keep(is_first: bool, ages: Ints, left: Floats, wanted: Ints, out: Floats) -
     for step in range(len(out)):
         back += 1
         if not (is_first and back <= ages[step]):
-            back &= wanted[step] - 1
+            back &= signed(wanted[step]) - 1
         out[step] = left[np.uint64(step - back)] if back <= ages[step] else NONE
 
 
@@ -150,7 +150,7 @@ def _keep(is_first: bool, ages: Ints, left: Floats, wanted: Ints, out: Floats) -
 def _count(start: int, modulus: float, ceiling: float, ages: Ints, hits: Ints, out: Floats) -> None:
     count, wrap, most = 0, int(min(modulus, len(out) + 1)), int(min(ceiling, len(out)))
     for step in range(len(out)):
-        count = min((count if ages[step] else start) + hits[step], most)
+        count = min((count if ages[step] else start) + signed(hits[step]), most)
         count &= (count - wrap) >> 63
         out[step] = count
 
@@ -183,10 +183,10 @@ def _pile(
     for step in range(len(out)):
         if not ages[step]:
             oldest, length = 1, 0
-        popped = pops[step] & (-length >> 63)
+        popped = signed(pops[step]) & (-length >> 63)
         oldest, length = oldest + (popped & ~is_stack), length - popped
         items[np.uint64(oldest + length)] = left[step]
-        length += pushes[step]
+        length += signed(pushes[step])
         if length > depth:
             oldest, length = oldest + 1, depth
         out[step] = items[np.uint64((oldest + (length - 1) * is_stack) & (-length >> 63))]
