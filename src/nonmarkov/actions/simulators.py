@@ -3,7 +3,7 @@
 A compiled simulator stays compiled, with the same results as in Python, unless padding is masked.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,16 @@ class SequentialSimulator(Sequential, Simulator):
     def session(self, seed: np.random.SeedSequence) -> Session:
         return _DigitSession(self.original.session(seed), self.filler, self.masks_padding)
 
+    def ending_at_cuts(self) -> Any:
+        ending = self.original.ending_at_cuts()
+        anew = sequential_simulator(ending, self.filler, self.masks_padding)
+        return replace(anew, gamma=self.gamma, notes=self.notes)
+
+    def __reduce__(self) -> Any:
+        """A copy makes its own functions, as those for compiling cannot be pickled."""
+        kept = {name: value for name, value in vars(self).items() if name not in ("step", "reset")}
+        return sequential_simulator, (self.original, self.filler, self.masks_padding), kept
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class _SequentialEnvironment(SequentialSimulator, Environment):
@@ -52,7 +62,8 @@ def sequential_simulator(
         fields["notes"] += (f"The simulator runs as Python, because {obstacle}.",)
     session = _DigitSession(simulator.session(np.random.SeedSequence(0)), filler, masks_padding)
     reset = session.reset if simulator.observes_start else None
-    return _SequentialEnvironment(session.step, reset=reset, **fields)
+    live = getattr(simulator, "live", None)
+    return _SequentialEnvironment(session.step, reset=reset, live=live, **fields)
 
 
 class _DigitSession:

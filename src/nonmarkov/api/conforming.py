@@ -12,6 +12,7 @@ import numpy as np
 from nonmarkov.agents.logged_play import Plan, played
 from nonmarkov.api.arguments import map_for
 from nonmarkov.errors import InputError, whole_number
+from nonmarkov.processes.environment import sole_use
 from nonmarkov.processes.log import Log
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.sampling import runs_as_python
@@ -39,10 +40,11 @@ def conform(process: Any, state: Any = None, steps: int = 2_000, seed: int = 0) 
     if isinstance(process, Log):
         raise InputError(f"{process.name} is a log, which was checked when it was read")
     plan = Plan(steps, steps, process.time_limit or max(steps // _FEWEST_EPISODES, 1), 0.0)
-    log = played(process, None, None, plan, seed)
+    with sole_use(process):
+        log, again = (played(process, None, None, plan, seed) for _ in range(2))
     _require_equal(
         log,
-        played(process, None, None, plan, seed),
+        again,
         f"{process.name} played differently with the same seed",
         "Draw only from the random numbers that it is given, and reset all that an episode changes",
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 from nonmarkov.api.arguments import map_for
 from nonmarkov.errors import whole_number
+from nonmarkov.processes.environment import sole_use
 from nonmarkov.sources.load import load
 from nonmarkov.states import History
 from nonmarkov.states.state_process import StateProcess, induced_process
@@ -29,4 +30,5 @@ def state_process(
     process = load(process)
     history = History(list(observations), list(actions), list(rewards))
     count = whole_number("samples", samples)
-    return induced_process(process, map_for(process, state), history, count, seed)
+    with sole_use(process):
+        return induced_process(process, map_for(process, state), history, count, seed)

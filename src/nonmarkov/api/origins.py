@@ -43,6 +43,8 @@ def with_origin(function: Function) -> Function:
 
     @wraps(function)
     def recording(*positional: Any, **named: Any) -> Any:
+        from nonmarkov.processes.environment import sole_use
+
         if _is_inside.get():
             return function(*positional, **named)
         try:
@@ -55,8 +57,9 @@ def with_origin(function: Function) -> Function:
             is_timed = "seconds" in parameters.parameters
             deadline = Deadline(given.arguments.get("seconds")) if is_timed else None
             origin = _origin(function.__name__, given)
+            shown = countdown(deadline) if origin.command else nullcontext()
             try:
-                with countdown(deadline) if origin.command else nullcontext():
+                with sole_use(given.args[0]), shown:
                     return _marked(function(*given.args, **given.kwargs), origin)
             except (Interrupted, InputError) as stop:
                 _marked(stop.result, replace(origin, was_stopped=True))

@@ -14,6 +14,7 @@ from nonmarkov.agents.translating import translated
 from nonmarkov.api.arguments import map_for, step_budget
 from nonmarkov.arrays import Floats
 from nonmarkov.errors import InputError, fraction, whole_number
+from nonmarkov.processes.environment import sole_use
 from nonmarkov.processes.log import Log
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
@@ -73,7 +74,8 @@ def record(
     )
     if process.time_limit:
         plan = plan._replace(longest=min(plan.longest, process.time_limit))
-    frame = played(process, *_policy(process, agent, state), plan, seed).table()
+    with sole_use(process):
+        frame = played(process, *_policy(process, agent, state), plan, seed).table()
     if path is not None:
         write_table(frame, path, overwrite=overwrite)
     return frame

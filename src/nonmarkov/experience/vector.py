@@ -19,6 +19,7 @@ from nonmarkov.experience.batch import Rows
 from nonmarkov.experience.recording import ACTION, ENDED, ROW, STEPS, Player, respond
 from nonmarkov.processes.converting import observation_reader
 from nonmarkov.processes.environment import VectorEnvironment
+from nonmarkov.processes.mask_forms import mask_of_copy
 from nonmarkov.processes.python_sampler import allowed_actions
 from nonmarkov.processes.sampler import GOES_ON, TERMINATED, TRUNCATED
 from nonmarkov.states.maps import Tracker
@@ -37,6 +38,7 @@ def _respond_all(player: Player, tracker: Tracker, tape: Rows, news: Rows, lanes
 class VectorRecorder:
     def __init__(self, process: VectorEnvironment, seed: np.random.SeedSequence) -> None:
         self._process, self._envs = process, process.envs
+        self._reset: Any = process.reset
         self.lanes: int = self._envs.num_envs
         self._seed: int | None = int(seed.generate_state(1)[0])
         self._resets_at_once = self._envs.metadata.get("autoreset_mode") == AutoresetMode.SAME_STEP
@@ -68,7 +70,7 @@ class VectorRecorder:
                 if not opens:
                     break
                 seed, self._seed, ended = self._seed, None, nobody
-                self._read(*self._envs.reset(seed=seed))
+                self._read(*self._reset(seed=seed))
                 tell(~nobody)
                 continue
             observations, rewards, terminated, truncated, info = self._step(chosen)
@@ -114,7 +116,7 @@ class VectorRecorder:
                 raise InputError(f"{process.name}, copy {lane}: the observation {error}") from None
             if not math.isfinite(news.rewards[lane]):
                 raise InputError(f"{process.name}, copy {lane}: a reward is not a finite number")
-            if "action_mask" in info and info["_action_mask"][lane] and not is_over:
-                news.barred[lane] = ~allowed_actions(process.actions, info["action_mask"][lane])
+            if not is_over and (mask := mask_of_copy(info, lane)) is not None:
+                news.barred[lane] = ~allowed_actions(process.actions, mask)
                 if news.barred[lane].all():
                     raise InputError(f"{process.name}, copy {lane}: the mask allows no action")

@@ -5,7 +5,7 @@ the action. None allows all. Where the first two have the same length, it is rea
 A `MultiBinary` may also have Gymnasium's own mask: 0 or 1 fixes a switch, and 2 leaves it free.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,19 +24,36 @@ class MaskFinder:
     """
 
     def __init__(self, env: Any, actions: Space) -> None:
-        self._env, self.has_method = env, env.has_wrapper_attr("action_masks")
+        """Without an `env` it can only choose between masks, with `either`."""
+        self._env, self.has_method = env, env is None or env.has_wrapper_attr("action_masks")
         self._sizes = actions.sizes if actions.is_finite else ()
         self._is_ambiguous = len(self._sizes) > 1 and actions.size == sum(self._sizes)
 
     def __call__(self, info: dict[str, Any]) -> Any:
         mask = info.get("action_mask")
-        if not self.has_method or (mask is not None and not self._is_ambiguous):
-            return mask
-        mask = self._env.get_wrapper_attr("action_masks")()
+        return self.either(mask, self._ask) if self.has_method else mask
+
+    def _ask(self) -> Any:
+        return self._env.get_wrapper_attr("action_masks")()
+
+    def either(self, in_info: Any, method: Callable[[], Any]) -> Any:
+        if in_info is not None and not self._is_ambiguous:
+            return in_info
+        mask = method()
         is_flat = not isinstance(mask, dict | None) and len(mask) == sum(self._sizes)
         if self._is_ambiguous and is_flat:
             return np.split(np.asarray(mask), np.cumsum(self._sizes[:-1]))
         return mask
+
+
+def mask_of_copy(info: Mapping[str, Any], copy: int, key: str = "action_mask") -> Any:
+    """A vector environment's `info` holds each key's values, and under `_key` who gave one."""
+    if key not in info or (f"_{key}" in info and not info[f"_{key}"][copy]):
+        return None
+    if not isinstance(held := info[key], Mapping):
+        return held[copy]
+    flags = {f"_{part}" for part in held}
+    return {part: mask_of_copy(held, copy, part) for part in held if part not in flags}
 
 
 def flags_of(mask: Any, count: int) -> Bools | None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from nonmarkov.errors import fraction
+from nonmarkov.errors import InputError, fraction
 from nonmarkov.processes.spaces import Space
 
 DEFAULT_GAMMA = 0.99
@@ -54,3 +54,7 @@ class Process:
     def with_gamma(self, gamma: float) -> Self:
         notes = tuple(note for note in self.notes if note != DEFAULT_GAMMA_NOTE)
         return replace(self, gamma=gamma, notes=notes)
+
+    def ending_at_cuts(self) -> Self:
+        """The same process, for a game whose real end it reports as `truncated`."""
+        raise InputError(f"finite_horizon is for Gymnasium environments, not for {self.name}")

@@ -91,6 +91,8 @@ def _described(thing: Any, with_random: bool) -> tuple[Any, list[Any]]:
         held = contents(thing)
     except Opaque:
         return pickle.dumps(thing), []
+    if type(thing).__module__.startswith("gymnasium.spaces.") and _is_unseeded(thing):
+        return b"", [type(thing), {k: v for k, v in vars(thing).items() if k != "_np_random"}]
     if isinstance(thing, np.ndarray) and isinstance(owner_of(thing), np.ndarray):
         return _numbers(thing), []
     if type(thing) in (list, dict) and ATOMS.issuperset(map(type, held)):
@@ -103,6 +105,12 @@ def _described(thing: Any, with_random: bool) -> tuple[Any, list[Any]]:
         return f"{thing.__module__} {thing.__qualname__}".encode(), held
     name = thing.__name__ if isinstance(thing, ModuleType) or _is_named(thing) else ""
     return name.encode(), [type(thing), *held]
+
+
+def _is_unseeded(space: Any) -> bool:
+    """Sampling a space, or putting it in a vector environment, seeds it from the system."""
+    generator = vars(space).get("_np_random")
+    return generator is None or int(generator.bit_generator.seed_seq.entropy) >= 2**64
 
 
 def _numbers(array: Any) -> bytes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, cast
 
 import gymnasium
@@ -12,11 +12,13 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from nonmarkov.errors import InputError, suggestion
 from nonmarkov.processes.environment import Environment, VectorEnvironment
 from nonmarkov.processes.gym_spaces import from_gymnasium
-from nonmarkov.processes.mask_forms import MaskFinder
+from nonmarkov.processes.mask_forms import MaskFinder, mask_of_copy
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import DEFAULT_GAMMA, DEFAULT_GAMMA_NOTE, Process
 from nonmarkov.processes.simulator import Session
 from nonmarkov.sources.gym_tables import CHECK_STEPS, model_of
+
+_OF_COPIES = (SyncVectorEnv, AsyncVectorEnv)
 
 
 def make(name: str, other_names: Iterable[str]) -> Any:
@@ -33,15 +35,11 @@ def make(name: str, other_names: Iterable[str]) -> Any:
         ) from None
 
 
-def _with_mask(method: Callable[..., Any], masks: MaskFinder) -> Callable[..., Any]:
+def _with_mask(method: Callable[..., Any], masks: MaskFinder, /, *given: Any, **named: Any) -> Any:
     """`reset` or `step`, with the mask in its `info`."""
-
-    def call(*arguments: Any, **settings: Any) -> Any:
-        *outcome, info = method(*arguments, **settings)
-        terminated = len(outcome) > 1 and outcome[2]
-        return *outcome, info if terminated else {**info, "action_mask": masks(info)}
-
-    return call
+    *outcome, info = method(*given, **named)
+    terminated = len(outcome) > 1 and outcome[2]
+    return *outcome, info if terminated else {**info, "action_mask": masks(info)}
 
 
 def _limit_in_digits(env: Any) -> int | None:
@@ -71,8 +69,9 @@ def from_environment(env: Any, gamma: float | None, tables: bool, budget: int | 
         gamma = env.get_wrapper_attr("gamma") if gamma is None else gamma
         time_limit = _limit_in_digits(env)
     stepped = Environment(
-        _with_mask(env.step, masks) if masks.has_method else env.step,
-        reset=_with_mask(env.reset, masks) if masks.has_method else env.reset,
+        partial(_with_mask, env.step, masks) if masks.has_method else env.step,
+        reset=partial(_with_mask, env.reset, masks) if masks.has_method else env.reset,
+        live=env.unwrapped,
         observations=from_gymnasium(env.observation_space),
         actions=actions,
         gamma=DEFAULT_GAMMA if gamma is None else gamma,
@@ -94,46 +93,60 @@ def from_environment(env: Any, gamma: float | None, tables: bool, budget: int | 
 class _PlainVector(VectorEnvironment):
     """Has no vector wrapper, so work that follows one history can step a single copy."""
 
-    one_copy: Callable[[], Process]
+    @cached_property
+    def _one_copy(self) -> Environment:
+        copy = _first_copy(self.envs)
+        return copy.ending_at_cuts() if self.ends_at_cuts else copy
 
     def session(self, seed: np.random.SeedSequence) -> Session:
-        return cast("Environment", self.one_copy()).session(seed)
+        return self._one_copy.session(seed)
+
+
+def _first_copy(envs: Any) -> Environment:
+    env = envs.envs[0] if isinstance(envs, SyncVectorEnv) else envs.env_fns[0]()
+    return cast("Environment", from_environment(env, None, False, None))
+
+
+def _with_masks(
+    method: Callable[..., Any], masks: MaskFinder, envs: Any, /, *given: Any, **named: Any
+) -> Any:
+    """A vector's `reset` or `step`, with what each copy's `action_masks()` gives in its `info`."""
+    *outcome, info = method(*given, **named)
+    ask = cache(partial(envs.call, "action_masks"))
+    found = [
+        masks.either(mask_of_copy(info, copy), lambda copy=copy: ask()[copy])  # type: ignore[misc]
+        for copy in range(envs.num_envs)
+    ]
+    return *outcome, {**info, "action_mask": found, "_action_mask": [True] * len(found)}
 
 
 def _from_vector(envs: Any, gamma: float | None) -> Process:
     if envs.metadata.get("autoreset_mode") == gymnasium.vector.AutoresetMode.DISABLED:
         raise InputError("a vector environment must reset its copies itself; turn autoreset on")
+    inner, spec, actions = envs.unwrapped, envs.spec, from_gymnasium(envs.single_action_space)
 
-    @cache
-    def one_copy() -> Process:
-        env = envs.envs[0] if isinstance(envs, SyncVectorEnv) else envs.env_fns[0]()
-        return from_environment(env, gamma, False, None)
+    def copies_have(name: str) -> bool:
+        can_ask = isinstance(inner, _OF_COPIES) and not inner.closed
+        return can_ask and all(inner.call("has_wrapper_attr", name))
 
-    spec, is_plain = envs.spec, type(envs) in (SyncVectorEnv, AsyncVectorEnv)
-    kind = partial(_PlainVector, one_copy=one_copy) if is_plain else VectorEnvironment
-    return kind(
-        envs.step,
-        reset=envs.reset,
+    # `make_vec` keeps a limit that it was given among the settings. One below 1 stands for none.
+    time_limit = spec and spec.kwargs.get("max_episode_steps", spec.max_episode_steps)
+    if copies_have("spells_actions"):
+        copy = _first_copy(inner)
+        gamma, time_limit = copy.gamma if gamma is None else gamma, copy.time_limit
+    step, reset = envs.step, envs.reset
+    if copies_have("action_masks"):
+        masks = MaskFinder(None, actions)
+        step, reset = (partial(_with_masks, method, masks, inner) for method in (step, reset))
+    return (_PlainVector if type(envs) in _OF_COPIES else VectorEnvironment)(
+        step,
+        reset=reset,
         envs=envs,
+        live=inner,
         observations=from_gymnasium(envs.single_observation_space),
-        actions=from_gymnasium(envs.single_action_space),
+        actions=actions,
         gamma=DEFAULT_GAMMA if gamma is None else gamma,
-        name=spec.id if spec else type(envs.unwrapped).__name__,
-        time_limit=spec.max_episode_steps if spec else None,
+        name=spec.id if spec else type(inner).__name__,
+        time_limit=time_limit if time_limit and time_limit > 0 else None,
         notes=(DEFAULT_GAMMA_NOTE,) if gamma is None else (),
     )
-
-
-def ending_at_cuts(process: Process) -> Process:
-    """The same environment, for a game whose real end it reports as `truncated`."""
-    if not isinstance(process, Environment):
-        raise InputError(f"finite_horizon is for Gymnasium environments, not for {process.name}")
-    cutting = process.step
-
-    def step(action: Any) -> tuple[Any, ...]:
-        observation, reward, terminated, truncated, info = cutting(action)
-        return observation, reward, terminated | truncated, truncated, info
-
-    if isinstance(process, _PlainVector):
-        return replace(process, step=step, one_copy=lambda: ending_at_cuts(process.one_copy()))
-    return replace(process, step=step)

@@ -7,7 +7,6 @@ from typing import Any
 
 from nonmarkov.errors import InputError, fraction, suggestion
 from nonmarkov.problems import BUILT_IN
-from nonmarkov.processes.log import Log
 from nonmarkov.processes.process import Process
 from nonmarkov.sources.built_in import built_in
 from nonmarkov.sources.logs import SUFFIXES, is_log
@@ -96,13 +95,7 @@ def load_within(
         return read_log(source, gamma, finite_horizon, options)
     process = _other(steps, source, gamma, tables and not finite_horizon)
     options.refuse(f"{process.name} is not a table of logged steps")
-    if not finite_horizon:
-        return process
-    if isinstance(process, Log):
-        return process.ending_at_cuts()
-    from nonmarkov.sources.gym_process import ending_at_cuts
-
-    return ending_at_cuts(process)
+    return process.ending_at_cuts() if finite_horizon else process
 
 
 def _other(steps: int | None, source: Any, gamma: float | None, tables: bool) -> Process:
