@@ -158,7 +158,7 @@ def candidates(batch: Batch, most: int) -> tuple[list[str], list[str]]:
     families = [
         _far_lags(seen, longest),
         _far_lags(done, longest // 4),
-        _sightings(every),
+        chain(_sightings(every), _joint_sightings(seen)),
         _counters(every, longest),
         _lookups(seen, done, paid),
         _piles(seen, done, longest),
@@ -220,6 +220,13 @@ def _sightings(sources: list[Source]) -> Iterator[str]:
             yield f"first(last({source.text}, where={event}))"
 
 
+def _joint_sightings(seen: list[Source]) -> Iterator[str]:
+    for (one, event), (other, also) in combinations(_events(seen), 2):
+        for source in seen if one is not other else ():
+            if source is not one and source is not other:
+                yield f"last({source.text}, where={event} and {also})"
+
+
 def _counters(sources: list[Source], longest: int) -> Iterator[str]:
     yield from (f"clock % {period}" for period in range(4, min(_LONGEST_PERIOD + 1, longest)))
     for source in sources:
@@ -266,6 +273,12 @@ def _piles(seen: list[Source], done: list[Source], longest: int) -> Iterator[str
                 yield f"pop=count({text} == {value}) > 0"
         for push, pop in permutations(values if 2 < len(values) <= 4 else (), 2):
             yield f"push={text} == {push}, pop={text} == {pop}"
+        # The highest or lowest few values may be commands, and the others items.
+        for commands in (2, 3) if 3 < len(values) <= _MOST_VALUES and not source.labels else ():
+            for pop in values[-commands:]:
+                yield f"push={text} < {values[-commands]}, pop={text} == {pop}"
+            for pop in values[:commands]:
+                yield f"push={text} >= {values[commands]}, pop={text} == {pop}"
 
     for signal in signals:
         for rule, item, kind in product(rules(signal), seen, ("stack", "queue")):

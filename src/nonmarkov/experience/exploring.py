@@ -5,10 +5,12 @@ import numpy as np
 from nonmarkov.agents.agent import Agent
 from nonmarkov.experience.batch import Batch
 from nonmarkov.experience.fitting import Replay
-from nonmarkov.experience.lab import EXPLORING, REHEARSING, VARIED, Lab, finished
+from nonmarkov.experience.lab import EXPLORING, REHEARSING, STRAYING, VARIED, Lab, finished
 from nonmarkov.experience.racing import Contender
 from nonmarkov.experience.recording import Style
 from nonmarkov.experience.scoring import centred
+from nonmarkov.experience.selecting import Features, spec_of
+from nonmarkov.experience.stages import Chain, chain_for
 from nonmarkov.states import Spec
 from nonmarkov.states.maps import BoundMap
 
@@ -16,6 +18,7 @@ _TRIPS = 3
 _DISCOUNT = 0.97
 _LEAST_DOUBT = 0.1
 """Of a reward that has never varied, in standard deviations of all rewards."""
+_MOST_GUESSES, _CONFIRMATIONS = 12, 3
 _FEW_SUCCESSES = 300
 _REHEARSALS = 8
 _SLIPS = (1.5, 4.0)
@@ -45,6 +48,23 @@ def _doubter(batch: Batch, state_map: BoundMap) -> Agent:
     doubting = Batch(batch.interface, batch.rows._replace(rewards=rewards))
     q = Replay(doubting, replay.state_map, replay.states).q(_DISCOUNT)
     return replay.agent(np.where(np.isfinite(q), q, q.max() + _LEAST_DOUBT))
+
+
+def pursue(lab: Lab, seen: Features, steps: float, known: Chain | None) -> Chain | None:
+    """Guesses the stages before a rare reward, and plays on each guess until one stands.
+
+    A guess that lacks a stage leads to misses, and those show what it lacks.
+    """
+    guesses = [known] * (_CONFIRMATIONS - 1)
+    for _ in range(_MOST_GUESSES):
+        guesses.append(chain := chain_for(lab.batch()))
+        if chain is None or lab.is_spent or len(set(guesses[-_CONFIRMATIONS:])) == 1:
+            break
+        state_map = spec_of((*seen, str(chain))).bind(lab.process.interface)
+        explore(lab, state_map, steps / 2)
+        replay = Replay.of(lab.batch(), state_map)
+        lab.play(replay.agent(replay.q(min(lab.process.gamma, _DISCOUNT))), STRAYING, steps / 2)
+    return chain
 
 
 def successes_are_rare(lab: Lab) -> bool:

@@ -1,13 +1,13 @@
 """Learns an automaton where no feature explains the rewards, as with a reward machine.
 
-It tries each small field, the action, and the two together as what the automaton reads. A field
+It tries each small field, the action, and pairs of these as what the automaton reads. A field
 is read as it is seen, or once it has been acted on.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice, product
+from itertools import combinations, islice, product
 
 import numpy as np
 
@@ -74,11 +74,11 @@ class _Reading:
 
     @property
     def size(self) -> int:
-        return math.prod(len(each.values) for each in self.inputs)
+        return size_of(self.inputs)
 
     @property
     def is_large(self) -> bool:
-        return len(self.inputs) == 1 and self.size > max(_HEEDED_LETTERS)
+        return (is_seen(self.inputs) or len(self.inputs) == 1) and self.size > max(_HEEDED_LETTERS)
 
     def traces(self, rows: Bools, weight: float | None = None) -> Traces:
         batch, ranks = self.batch, np.full(self.size + 1, len(self.heeded), np.uint32)
@@ -168,6 +168,11 @@ def automaton_for(
     plainest = min(fits, key=lambda fit: fit.rank)
     forgetful, contexts = plainest.rank, plainest.reading.contexts
     large = [each for each in readings if each.contexts is contexts and each.is_large]
+    for reading in large:
+        if (table := earlier.get(reading.inputs)) is not None:
+            moving = np.flatnonzero((table != loops(reading.size)).any(axis=0))
+            fits.append(_Fit(replace(reading, heeded=moving), shared, weight, random))
+    large.sort(key=lambda reading: -reading.size)
     for reading in large[: 0 if deadline.passed else _MOST_NARROWED]:
         fits += [_Fit(each, shared, weight, random) for each in reading.narrowed(rng, deadline)]
     for fit in fits:
@@ -195,8 +200,21 @@ def automaton_for(
     if best.rank > bar:
         return None
     earlier[best.reading.inputs], nodes = _settled(best, random)
-    read = ", ".join(source.text for source in best.reading.inputs)
-    return f"automaton({read}, {nodes})" if len(nodes) > 1 else None
+    return automaton_text(best.reading.inputs, nodes) if len(nodes) > 1 else None
+
+
+def automaton_text(inputs: tuple[Source, ...], table: list[list[int]]) -> str:
+    return f"automaton({', '.join(source.text for source in inputs)}, {table})"
+
+
+def is_seen(inputs: tuple[Source, ...]) -> bool:
+    """Whether they are fields of the last observation."""
+    return all(source.text.startswith("obs") for source in inputs)
+
+
+def size_of(inputs: tuple[Source, ...]) -> int:
+    """How many letters they make."""
+    return math.prod(len(source.values) for source in inputs)
 
 
 def _settled(fit: _Fit, random: Ints) -> tuple[Ints, list[list[int]]]:
@@ -220,24 +238,25 @@ def _early_steps(batch: Batch, is_event: Bools, among: Bools) -> Bools:
 
 def _readings(batch: Batch, is_event: Bools, steps: int) -> Iterator[_Reading]:
     options = []
-    for contexts in _contexts(batch, steps):
+    for contexts in contexts_of(batch, steps):
         is_open = (np.bincount(contexts, centred(batch.rewards, contexts) != 0) > 0)[contexts]
         # Contexts that always pay the same need not be told apart.
         kinds = np.unique(batch.rewards * ~is_open, return_inverse=True)[1]
         options.append((refine(kinds, (contexts + 1) * is_open), is_open))
-    for (inputs, letters), (contexts, is_open) in product(_alphabets(batch), options):
+    for (inputs, letters), (contexts, is_open) in product(alphabets(batch, _MOST_LETTERS), options):
         yield _Reading(batch, inputs, letters, contexts, is_event, is_open, letters[:0]).whole()
 
 
-def _alphabets(batch: Batch) -> Iterator[tuple[tuple[Source, ...], Ints]]:
+def alphabets(batch: Batch, most: int) -> Iterator[tuple[tuple[Source, ...], Ints]]:
     seen = finite_sources(batch.interface.observations, "obs")
     done = finite_sources(batch.interface.actions, "action")
     acted_on = [replace(source, text=f"lag({source.text}, 1)") for source in seen]
     options = [
         *((source,) for source in done + seen + acted_on),
+        *combinations(seen, 2),
         *product(done, acted_on + seen),
     ]
-    small = (each for each in options if math.prod(len(s.values) for s in each) <= _MOST_LETTERS)
+    small = (each for each in options if size_of(each) <= most)
     for inputs in islice(small, _MOST_ALPHABETS):
         letters, is_missing = np.zeros(len(batch), np.int64), np.zeros(len(batch), np.bool_)
         for source in inputs:
@@ -245,11 +264,11 @@ def _alphabets(batch: Batch) -> Iterator[tuple[tuple[Source, ...], Ints]]:
             is_missing |= np.isinf(values)
             places = np.where(is_missing, 0, values - source.values.start).astype(np.int64)
             letters = letters * len(source.values) + places
-        letters[is_missing] = math.prod(len(source.values) for source in inputs)
+        letters[is_missing] = size_of(inputs)
         yield inputs, letters
 
 
-def _contexts(batch: Batch, steps: int) -> list[Ints]:
+def contexts_of(batch: Batch, steps: int) -> list[Ints]:
     """What else a reward may depend on: the action, and what was seen before and after it."""
     before, after = batch.rows.symbols[batch.before] + 1, batch.rows.symbols[batch.before + 1]
     acting, arriving = refine(batch.actions, before), refine(np.zeros_like(after), after)

@@ -5,7 +5,7 @@ import numpy as np
 from nonmarkov.arrays import Bools
 from nonmarkov.experience.batch import Batch
 
-_RARE = 0.02
+RARE = 0.02
 """A reward paid at less than this share of the steps."""
 
 
@@ -34,7 +34,7 @@ def telling(batch: Batch, steps: int) -> Batch:
     if len(batch) <= steps:
         return batch
     _, kinds, counts = np.unique(batch.rewards, return_inverse=True, return_counts=True)
-    is_rare = counts[kinds] < _RARE * len(batch)
+    is_rare = counts[kinds] < RARE * len(batch)
     holds_one = np.bincount(batch.episodes, is_rare, len(batch.starts)) > 0
     rare = int(batch.lengths[holds_one].sum())
     if not 0 < rare < len(batch) / 2:

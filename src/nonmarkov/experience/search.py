@@ -35,6 +35,7 @@ _FIRST_SAMPLE = 40_000
 _LARGEST_SAMPLE = 160_000
 _STEPS_A_CELL = 100
 """For each state and action, if the search is to end at its first look."""
+_STEPS_A_STATE = 20
 _LIKELY = 2.0
 _LONGEST_RACE = 80_000
 _LEANER = 0.8
@@ -59,7 +60,7 @@ class Search:
         self._tried: dict[frozenset[str], int] = {}
 
     def run(self) -> None:
-        lab, idle = self.lab, 0
+        lab, idle, patience = self.lab, 0, _PATIENCE
         if self._looks_around():
             self.converged = True
             return
@@ -75,11 +76,15 @@ class Search:
                     return
             if lab.is_spent:
                 return
+            if self._holder is before and idle and patience < _PATIENCE:
+                self.converged = True  # The table has settled, and more data showed no new map.
+                return
             self._collect(self._effort * 2 ** min(turn, 2))
             self._relearn()
             has_gained = lead(lab, self._holder, before, self._effort, CLEAR) > CLEAR
             idle = 0 if has_gained or not self._has_paid() or successes_are_rare(lab) else idle + 1
-            if idle >= self._patience(before) or self._is_flawless(self._holder):
+            patience = self._patience(before)
+            if idle >= patience or self._is_flawless(self._holder):
                 self.converged = not lab.is_spent
                 return
             self._effort = min(2 * self._effort, _MOST_EFFORT, lab.budget / 30)
@@ -140,6 +145,14 @@ class Search:
     def _fits(self, state_map: BoundMap) -> bool:
         return (
             not self._max_states or self.lab.batch().states(state_map)[0].size <= self._max_states
+        )
+
+    def _is_too_fine(self, features: Features) -> bool:
+        """Whether its states are met too seldom to learn what to do in them."""
+        batch = self.lab.batch()
+        return (
+            features not in self._suggester.fixing
+            and batch.states(self._bind(features))[0].size * _STEPS_A_STATE > len(batch) + self._effort
         )
 
     def _remembers(self, features: Features | None) -> bool:
@@ -254,9 +267,11 @@ class Search:
         if key == frozenset(self._holder.features or ()) or self._tried.get(key, -2) > turn - 2:
             return
         self._tried[key] = turn
-        if not self._fits(state_map := self._bind(features)):
+        if not self._fits(state_map := self._bind(features)) or self._is_too_fine(features):
             return
-        challenger = train(self.lab, state_map, features, self._effort)
+        # On bins, a first fit says little of what lessons will make of it.
+        rival = self._holder if self.lab.process.observations.is_finite else None
+        challenger = train(self.lab, state_map, features, self._effort, rival)
         holder, needed, steps = self._holder, CLEAR, 2 * self._effort
         is_leaner = challenger.agent.states < _LEANER * holder.agent.states
         is_leaner &= self._remembers(holder.features)  # Size alone is no reason for a memory.

@@ -5,15 +5,19 @@ from collections.abc import Callable, Iterator
 from nonmarkov.arrays import Ints
 from nonmarkov.experience.annealing import NODES
 from nonmarkov.experience.candidates import Source, grid, last_outcome
+from nonmarkov.experience.exploring import pursue
 from nonmarkov.experience.lab import RANDOM, VARIED, Lab
 from nonmarkov.experience.machines import automaton_for
 from nonmarkov.experience.proposing import for_returns, for_rewards, for_values, joined
 from nonmarkov.experience.racing import Contender
 from nonmarkov.experience.samples import telling
+from nonmarkov.experience.scoring import centred, refine
 from nonmarkov.experience.selecting import Features, Selector
+from nonmarkov.experience.stages import Chain
 
 _COARSE_CELLS = 100
 _FEW_FEATURES = 2
+_STEPS_A_GUESS = 6_000
 
 
 class Suggester:
@@ -29,6 +33,7 @@ class Suggester:
         """Whether no feature that the holder lacks told anything about those rewards."""
         self._tables: dict[tuple[Source, ...], Ints] = {}
         self._has_fitted = False
+        self._chain: Chain | None = None
 
     @property
     def _held(self) -> Features:
@@ -36,6 +41,7 @@ class Suggester:
 
     def maps(self, sample: int) -> Iterator[Features]:
         lab, gamma = self._lab, self._lab.process.gamma
+        yield from self._stages()
         batch, is_finite = telling(lab.batch(*VARIED), sample), lab.process.observations.is_finite
         if not len(batch) or lab.is_spent:
             return
@@ -51,13 +57,34 @@ class Suggester:
         start = joined(self.seen, self._held) if is_finite else self._held or self.seen
         yield from for_values(selector, start, gamma)
         del selector
-        if not self.fixing:
+        # What fixes a reward that comes late is not what the action needed to know.
+        if all("action" in "".join(each) for each in self.fixing):
             if self._held == self.seen:
                 yield last_outcome(batch)  # With many actions, its effect is too thin to be seen.
             random = lab.batch(RANDOM).thinned(2 * sample)
             yield from for_returns(random, self.seen, gamma, lab.deadline)
 
+    def _stages(self) -> Iterator[Features]:
+        lab, known = self._lab, self._chain
+        if lab.is_spent or self._held in self.fixing:
+            return
+        self._chain = chain = pursue(lab, self.seen, min(_STEPS_A_GUESS, lab.left / 30), known)
+        if chain is not None and chain != known:
+            self._tables[chain.inputs] = chain.table
+            yield (*self.seen, str(chain))
+
+    def _luck_is_seen(self, selector: Selector) -> bool:
+        """Whether the holder's automaton fixes every reward, given where a step happened to lead."""
+        batch = selector.batch
+        if "automaton" not in "".join(self._held):
+            return False
+        cells = refine(selector.cells(self._held), batch.rows.symbols[batch.before + 1] + 1)
+        return bool(cells.max() < len(cells) / 4 and not centred(batch.rewards, cells).any())
+
     def _for_rewards(self, selector: Selector) -> Iterator[Features]:
+        if self._luck_is_seen(selector):
+            self.fixing, self.only_noise_is_left = {self._held}, True
+            return
         found, rewards = list(for_rewards(selector, self.seen)), selector.batch.rewards
         self.fixing = {each for each in (*found, self._held) if selector.explains(each, rewards)}
         is_compact = len(found[0]) <= _FEW_FEATURES

@@ -11,7 +11,7 @@ from nonmarkov.states.maps import BoundMap
 
 _SHORTER_SIGHT = (0.9, 0.0)
 """Discounts to try besides the user's. They let less noise into the values."""
-_LIKELY = 2.0
+_LIKELY, _HOPELESS = 2.0, 10.0
 _MOST_LESSONS = 8
 
 
@@ -35,10 +35,22 @@ def best_fit(lab: Lab, state_map: BoundMap, features: Features | None, effort: f
     return best
 
 
-def train(lab: Lab, state_map: BoundMap, features: Features | None, effort: float) -> Contender:
-    """`effort` is the steps that one lesson or one race may take."""
+def train(
+    lab: Lab,
+    state_map: BoundMap,
+    features: Features | None,
+    effort: float,
+    rival: Contender | None = None,
+) -> Contender:
+    """`effort` is the steps that one lesson or one race may take.
+
+    An agent that starts far behind `rival` gets no lessons.
+    """
     lab.play(knowing_nothing(state_map), CURIOUS, effort / 2)
-    return practise(lab, best_fit(lab, state_map, features, effort), effort)
+    first = best_fit(lab, state_map, features, effort / 4)
+    if rival is not None and lead(lab, first, rival, effort / 8) < -_HOPELESS:
+        return first
+    return practise(lab, first, effort)
 
 
 def practise(lab: Lab, holder: Contender, effort: float) -> Contender:
