@@ -18,7 +18,7 @@ _TRIPS = 3
 _DISCOUNT = 0.97
 _LEAST_DOUBT = 0.1
 """Of a reward that has never varied, in standard deviations of all rewards."""
-_MOST_GUESSES, _CONFIRMATIONS = 12, 3
+_MOST_GUESSES, _CONFIRMATIONS = 20, 3
 _FEW_SUCCESSES = 300
 _REHEARSALS = 8
 _SLIPS = (1.5, 4.0)
@@ -55,16 +55,30 @@ def pursue(lab: Lab, seen: Features, steps: float, known: Chain | None) -> Chain
 
     A guess that lacks a stage leads to misses, and those show what it lacks.
     """
-    guesses = [known] * (_CONFIRMATIONS - 1)
+    guesses, tested = [known] * (_CONFIRMATIONS - 1), known
     for _ in range(_MOST_GUESSES):
         guesses.append(chain := chain_for(lab.batch()))
-        if chain is None or lab.is_spent or len(set(guesses[-_CONFIRMATIONS:])) == 1:
+        stands = len(set(guesses[-_CONFIRMATIONS:])) == 1
+        if chain is None or lab.is_spent or (stands and chain == tested):
             break
-        state_map = spec_of((*seen, str(chain))).bind(lab.process.interface)
-        explore(lab, state_map, steps / 2)
-        replay = Replay.of(lab.batch(), state_map)
-        lab.play(replay.agent(replay.q(min(lab.process.gamma, _DISCOUNT))), STRAYING, steps / 2)
+        if stands:  # Only a success without it shows that a stage is needless.
+            tested = chain
+            for shorter in chain.shortcuts():
+                _follow(lab, _bound(lab, seen, shorter), EXPLORING, steps / 6)
+        else:
+            explore(lab, state_map := _bound(lab, seen, chain), steps / 2)
+            _follow(lab, state_map, STRAYING, steps / 2)
     return chain
+
+
+def _bound(lab: Lab, seen: Features, chain: Chain) -> BoundMap:
+    return spec_of((*seen, str(chain))).bind(lab.process.interface)
+
+
+def _follow(lab: Lab, state_map: BoundMap, style: Style, steps: float) -> None:
+    if not lab.is_spent:
+        replay = Replay.of(lab.batch(), state_map)
+        lab.play(replay.agent(replay.q(min(lab.process.gamma, _DISCOUNT))), style, steps)
 
 
 def successes_are_rare(lab: Lab) -> bool:

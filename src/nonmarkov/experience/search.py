@@ -65,6 +65,8 @@ class Search:
             self.converged = True
             return
         self._begin()
+        while self._has_no_clue() and not lab.is_spent:
+            self._collect(max(self._effort, lab.steps / 10))
         for turn in range(64):
             before = self._holder
             for features in self._suggester.maps(min(_FIRST_SAMPLE << turn, _LARGEST_SAMPLE)):
@@ -152,7 +154,8 @@ class Search:
         batch = self.lab.batch()
         return (
             features not in self._suggester.fixing
-            and batch.states(self._bind(features))[0].size * _STEPS_A_STATE > len(batch) + self._effort
+            and batch.states(self._bind(features))[0].size * _STEPS_A_STATE
+            > len(batch) + self._effort
         )
 
     def _remembers(self, features: Features | None) -> bool:
@@ -161,6 +164,15 @@ class Search:
     def _has_paid(self) -> bool:
         rewards = self.lab.batch().rewards
         return bool(rewards.min() < rewards.max())
+
+    def _has_no_clue(self) -> bool:
+        """Whether all episodes have earned the same, so that there is nothing to fit yet."""
+        lab = self.lab
+        return (
+            lab.process.observations.is_finite
+            and not self._has_paid()
+            and len(np.unique(finished(lab.batch()).returns(1.0))) == 1
+        )
 
     def _is_flawless(self, holder: Contender) -> bool:
         """Whether each episode of the agent earned the most that was ever paid at every step."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.experience.batch import Batch
-from nonmarkov.experience.candidates import candidates
+from nonmarkov.experience.candidates import LONGEST_LAG, candidates
 from nonmarkov.experience.scoring import Scorer, Scores, centred, refine
 from nonmarkov.progress import Deadline
 from nonmarkov.states import Spec
@@ -177,13 +177,9 @@ class Selector:
 
     def _combination(self, scorer: Scorer, steps: int, floor: float) -> Addition | None:
         """The best pair of plain features or window above `floor`: no part need help alone."""
-        count, best = min(self._plain, int(np.sqrt(2 * _PAIR_WORK / steps))), None
-        for second in range(1, count):
-            finer = scorer.beside(self._codes.column(second))
-            rough, partners = finer.bounds(np.arange(second)), (self.names[second],)
-            pair = self._best(finer, rough, count**2, floor, partners)
-            if pair and pair.explained > floor:
-                best, floor = pair, pair.explained
+        count = min(self._plain, int(np.sqrt(2 * _PAIR_WORK / steps)))
+        if best := self._pair(scorer, np.arange(count), floor):
+            floor = best.explained
         for source in self.names[: self._plain]:
             window, finer = [source], scorer
             while (lag := f"lag({source}, {len(window)})") in self._numbers:
@@ -197,6 +193,29 @@ class Selector:
                     if scores.chances[0] < _LUCK / count**2 and explained > floor:
                         best, floor = Addition(tuple(window), explained), explained
         return best
+
+    def _pair(self, scorer: Scorer, among: Ints, floor: float) -> Addition | None:
+        """`among` holds candidates' numbers, rising."""
+        best = None
+        for at, second in enumerate(among[1:].tolist(), 1):
+            finer = scorer.beside(self._codes.column(second))
+            found, rough = finer.bounds(among[:at]), Scores(np.zeros(second), np.ones(second))
+            rough.explained[among[:at]], rough.chances[among[:at]] = found.explained, found.chances
+            pair = self._best(finer, rough, len(among) ** 2, floor, (self.names[second],))
+            if pair and pair.explained > floor:
+                best, floor = pair, pair.explained
+        return best
+
+    def far_pair(self, features: Features, fields: Features, target: Floats) -> Features:
+        """Two lags of these fields that tell more about the target, however long they are."""
+        residuals = centred(target, cells := self.cells(features))
+        if not (steps := int(np.count_nonzero(residuals))):
+            return ()
+        lags = (f"lag({field}, {lag})" for lag in range(1, LONGEST_LAG + 1) for field in fields)
+        among = [self._numbers[lag] for lag in lags if lag in self._numbers]
+        among = among[: int(np.sqrt(4 * _PAIR_WORK / max(steps, len(target) / 4)))]
+        pair = self._pair(self._scorer(cells, residuals), np.sort(among), 0)
+        return pair.features if pair else ()
 
     def deciding(self, features: Features, target: Floats) -> Features:
         """Adds the feature that tells most about *differences* between actions, if one does."""

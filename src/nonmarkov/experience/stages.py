@@ -43,6 +43,10 @@ class Chain:
             table[node, stage] = node + 1
         return table
 
+    def shortcuts(self) -> Iterator["Chain"]:
+        for at in range(len(self.stages)):
+            yield Chain(self.inputs, self.stages[:at] + self.stages[at + 1 :])
+
     def __str__(self) -> str:
         return automaton_text(self.inputs, self.table[: len(self.stages) + 1, :-1].tolist())
 
@@ -72,7 +76,7 @@ class _Attempts:
         return wins * math.log1p(misses / wins) + misses * math.log1p(wins / max(misses, 1))
 
     def left(self, stages: Stages) -> int:
-        return self.room(self.misses, stages).shape[2]
+        return int(self.room(self.misses, stages).shape[2])
 
     def cost(self, stages: Stages, left: int | None = None) -> float:
         """A stage of two letters fits by luck more easily, so it costs more than two stages."""

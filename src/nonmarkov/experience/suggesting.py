@@ -66,7 +66,7 @@ class Suggester:
 
     def _stages(self) -> Iterator[Features]:
         lab, known = self._lab, self._chain
-        if lab.is_spent or self._held in self.fixing:
+        if lab.is_spent or (self._held in self.fixing and self._held != self.seen):
             return
         self._chain = chain = pursue(lab, self.seen, min(_STEPS_A_GUESS, lab.left / 30), known)
         if chain is not None and chain != known:
@@ -74,7 +74,7 @@ class Suggester:
             yield (*self.seen, str(chain))
 
     def _luck_is_seen(self, selector: Selector) -> bool:
-        """Whether the holder's automaton fixes every reward, given where a step happened to lead."""
+        """Whether the holder's automaton fixes every reward, given where each step led."""
         batch = selector.batch
         if "automaton" not in "".join(self._held):
             return False
@@ -86,6 +86,10 @@ class Suggester:
             self.fixing, self.only_noise_is_left = {self._held}, True
             return
         found, rewards = list(for_rewards(selector, self.seen)), selector.batch.rewards
+        if len(found[0]) <= _FEW_FEATURES and (
+            pair := selector.far_pair(found[0], self.seen, rewards)
+        ):
+            found = [joined(each, pair) for each in found[:2]]
         self.fixing = {each for each in (*found, self._held) if selector.explains(each, rewards)}
         is_compact = len(found[0]) <= _FEW_FEATURES
         if not is_compact:
