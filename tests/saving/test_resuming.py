@@ -184,6 +184,23 @@ def test_what_no_snapshot_can_hold_is_done_again(make, mode, file, meter, monkey
     assert share == 1
 
 
+def test_what_fresh_memory_holds_does_not_sway_a_resumed_run(file, monkeypatch):
+    """At first it holds just what the run will write there, the numbers of its states."""
+
+    def learned(litter, checkpoint):
+        def empty(shape, dtype=float):
+            return np.resize(litter, shape).astype(dtype)
+
+        monkeypatch.setattr(np, "empty", empty)
+        return nm.learn("tiger", last_six, steps=1000, checkpoint=checkpoint)
+
+    def last_six(history):
+        return tuple(history.observations[-6:])
+
+    learned(np.arange(1000), file)
+    assert_same(learned([0], None), learned([0], file))
+
+
 def test_an_environment_that_does_not_repeat_itself_is_refused(file):
     class Unseeded(Wearing):
         def step(self, action):

@@ -63,7 +63,7 @@ def key_index(keys: Floats, room: int) -> KeyIndex:
             f"would pass the limit of {MOST_GROWN:,} numbers; use fewer features"
         )
     index = KeyIndex(
-        np.empty((capacity, width)),
+        np.zeros((capacity, width)),  # A checkpoint leaves out arrays that are as they began.
         np.zeros(2 << capacity.bit_length(), dtype=np.uint32),
         unshared(1, np.int64),
         unshared(width, np.float64),
