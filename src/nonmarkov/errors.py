@@ -24,20 +24,21 @@ class InputError(ValueError):
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C stopped the work. `result` holds what had been reached by then."""
 
-    def __init__(self, result: object) -> None:
+    def __init__(self, result: object = None) -> None:
         super().__init__()
         self.result = result
 
 
 @contextmanager
-def playing(name: str, steps: Callable[[], int]) -> Iterator[None]:
+def playing(name: str, steps: Callable[[], int] | None = None) -> Iterator[None]:
     """Whatever a user's code raises within is a fault of the input, at that step."""
     try:
         yield
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"{name}, after {steps():,} steps: playing it raised {error!r}") from error
+        place = f"{name}, after {steps():,} steps" if steps else name
+        raise InputError(f"{place}: playing it raised {error!r}") from error
 
 
 def shortened(text: str) -> str:

@@ -58,7 +58,7 @@ class BarringByKey(Naming):
 
 
 def repeat(memory, action, rng):
-    reward, memory[0] = float(action == memory[0]), rng.integers(0, 4)
+    reward, memory[0] = 1.0 * (action == memory[0]), rng.integers(0, 4)
     return memory[0], reward, False
 
 
@@ -149,3 +149,45 @@ def test_threads_take_turns_at_one_environment():
     finally:
         sys.setswitchinterval(interval)
     assert all(map(np.array_equal, alone, together))
+
+
+def test_a_state_that_holds_nan_is_one_state_also_when_saved(tmp_path):
+    def state(history):
+        return "shown", history.observations[-1] or float("nan")
+
+    nm.conform(Naming(), state, steps=20)
+    agent = nm.learn(Naming(), state, steps=300, gamma=0).agent
+    agent.save(tmp_path / "agent.npz")
+    for each in (agent, nm.Agent.load(tmp_path / "agent.npz", state)):
+        assert [each.reset(shown) for shown in range(3)] == [0, 1, 2]
+        assert each.states == 3
+
+
+class Failing(Naming):
+    def step(self, action):
+        raise KeyError("gone")
+
+
+def failing(history):
+    return history.observations[1]
+
+
+@pytest.mark.parametrize(
+    ("call", "named"),
+    [
+        (lambda: nm.record(Failing()), "Failing.*KeyError"),
+        (lambda: nm.conform(Failing()), "Failing.*KeyError"),
+        (lambda: nm.state_process(Failing(), [0]), "Failing.*KeyError"),
+        (lambda: nm.conform(Naming(), failing, steps=20), "failing.*IndexError"),
+        (lambda: nm.learn(Naming(), failing), "failing.*IndexError"),
+        (lambda: nm.check("non-markov-reward", failing), "failing.*IndexError"),
+        (lambda: nm.learn(nm.record(Naming(), steps=200), failing), "failing.*IndexError"),
+    ],
+)
+def test_a_fault_in_a_users_code_is_named_wherever_it_runs(call, named):
+    with pytest.raises(nm.InputError, match=named):
+        call()
+
+
+def test_ctrl_c_in_another_process_brings_its_result_home():
+    assert pickle.loads(pickle.dumps(nm.Interrupted("so far"))).result == "so far"

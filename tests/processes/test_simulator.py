@@ -79,5 +79,6 @@ def test_bad_outcomes_are_refused(step, message, memory):
 
 @pytest.mark.parametrize("memory", [[0], ["text"]], ids=["compiled", "python"])
 def test_a_simulators_own_error_reaches_the_caller(memory):
-    with pytest.raises(IndexError):
+    with pytest.raises(nm.InputError, match="IndexError") as caught:
         nm.learn(simulator(lambda memory, action, rng: (memory[5], 0.0, False), memory=memory))
+    assert isinstance(caught.value.__cause__, IndexError)

@@ -11,14 +11,14 @@ import numpy as np
 
 from nonmarkov.agents.logged_play import Plan, played
 from nonmarkov.api.arguments import map_for
-from nonmarkov.errors import InputError, whole_number
+from nonmarkov.errors import InputError, playing, whole_number
 from nonmarkov.processes.environment import sole_use
 from nonmarkov.processes.log import Log
 from nonmarkov.processes.process import Process
 from nonmarkov.processes.sampling import runs_as_python
 from nonmarkov.processes.simulator import Simulator, as_python
 from nonmarkov.sources.load import load
-from nonmarkov.states import Machine
+from nonmarkov.states.functions import Machine, comparable
 
 _FEWEST_EPISODES = 5
 _MOST_STEPS = 1_000_000
@@ -40,7 +40,7 @@ def conform(process: Any, state: Any = None, steps: int = 2_000, seed: int = 0) 
     if isinstance(process, Log):
         raise InputError(f"{process.name} is a log, which was checked when it was read")
     plan = Plan(steps, steps, process.time_limit or max(steps // _FEWEST_EPISODES, 1), 0.0)
-    with sole_use(process):
+    with sole_use(process), playing(process.name):
         log, again = (played(process, None, None, plan, seed) for _ in range(2))
     _require_equal(
         log,
@@ -51,14 +51,17 @@ def conform(process: Any, state: Any = None, steps: int = 2_000, seed: int = 0) 
     if isinstance(process, Simulator) and not runs_as_python(process):
         # Numba compiles only plain functions.
         interpreted = replace(process, step=partial(as_python(process.step)))
+        with playing(f"{process.name} as Python"):
+            again = played(interpreted, None, None, plan, seed)
         _require_equal(
             log,
-            played(interpreted, None, None, plan, seed),
+            again,
             f"{process.name} played differently compiled and as Python",
             "Compiled code reads globals once, and its numbers have 64 bits",
         )
     if state is not None and isinstance(source := map_for(process, state).source, Machine):
-        _try_machine(source, process, log)
+        with playing(f"the state map {source}"):
+            _try_machine(source, process, log)
 
 
 def _require_equal(one: Log, other: Log, breach: str, advice: str) -> None:
@@ -84,7 +87,7 @@ def _try_machine(machine: Machine, process: Process, log: Log) -> None:
     }
     for rows in reversed(episodes):
         for row, state in _follow(machine, process, log, rows):
-            if state != states[row]:
+            if comparable(state) != comparable(states[row]):
                 raise InputError(
                     f"{machine} gave {states[row]!r} and then {state!r} for one history, "
                     f"{_place(log, row)}. A state must depend on the history alone."

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from nonmarkov.api.arguments import map_for
-from nonmarkov.errors import whole_number
+from nonmarkov.errors import playing, whole_number
 from nonmarkov.processes.environment import sole_use
 from nonmarkov.sources.load import load
 from nonmarkov.states import History
@@ -30,5 +30,5 @@ def state_process(
     process = load(process)
     history = History(list(observations), list(actions), list(rewards))
     count = whole_number("samples", samples)
-    with sole_use(process):
+    with sole_use(process), playing(process.name):
         return induced_process(process, map_for(process, state), history, count, seed)

@@ -13,7 +13,7 @@ from nonmarkov.agents.logged_play import Plan, played
 from nonmarkov.agents.translating import translated
 from nonmarkov.api.arguments import map_for, step_budget
 from nonmarkov.arrays import Floats
-from nonmarkov.errors import InputError, fraction, whole_number
+from nonmarkov.errors import InputError, fraction, playing, whole_number
 from nonmarkov.processes.environment import sole_use
 from nonmarkov.processes.log import Log
 from nonmarkov.processes.model import Model
@@ -74,8 +74,10 @@ def record(
     )
     if process.time_limit:
         plan = plan._replace(longest=min(plan.longest, process.time_limit))
-    with sole_use(process):
-        frame = played(process, *_policy(process, agent, state), plan, seed).table()
+    policy = _policy(process, agent, state)
+    with sole_use(process), playing(process.name):
+        log = played(process, *policy, plan, seed)
+    frame = log.table()
     if path is not None:
         write_table(frame, path, overwrite=overwrite)
     return frame

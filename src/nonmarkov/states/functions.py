@@ -108,15 +108,28 @@ class PythonTracker(NamedTuple):
         return self.known.spare()
 
 
+class _Missing:
+    """Stands for NaN, which equals nothing."""
+
+
+def comparable(state: Any) -> Any:
+    if isinstance(state, tuple):
+        return tuple(map(comparable, state))
+    return _Missing if isinstance(state, float | np.floating) and state != state else state
+
+
 class _Numbering:
-    def __init__(self, what: str) -> None:
-        self._what = what
+    def __init__(self, what: str, key: Callable[[Any], Any] = _itself) -> None:
+        """`key` is asked only about an item that is not found as it is."""
+        self._what, self._key = what, key
         self._numbers: dict[Hashable, int] = {}
         self.items: list[Any] = []
 
     def __call__(self, item: Any) -> int:
         try:
-            number = self._numbers.setdefault(item, len(self.items))
+            if (number := self._numbers.get(item)) is not None:
+                return number
+            number = self._numbers.setdefault(self._key(item), len(self.items))
         except TypeError:
             raise InputError(f"the {self._what} {item!r} is not hashable; use a tuple") from None
         if number == len(self.items):
@@ -132,7 +145,7 @@ class BoundMachine(OpenMap):
         super().__init__(source, interface, width=1)
         self.reads_rewards = interface.shows_rewards
         self.has_finite_memory = not source.keeps_history
-        self._labels = _Numbering("state")
+        self._labels = _Numbering("state", comparable)
 
     def with_labels(self, labels: list[Any]) -> Self:
         return self.knowing(np.array([self._labels(label) for label in labels], float)[:, None])
@@ -176,15 +189,21 @@ class BoundMachine(OpenMap):
             symbol, reward, _, *fields = message.tolist()
             numbers = iter([symbol] if isinstance(space, Finite) else fields)
             observation = None if symbol < 0 else space.assemble(numbers)
-            if action == _BEGIN:
-                now = machine.start(observation)
-            else:
-                before = recall(int(memory[lane, 0])) if numbered else current[lane]
-                paid = reward if interface.shows_rewards else None
-                now = machine.update(before, interface.actions.value(action), observation, paid)
+            try:
+                if action == _BEGIN:
+                    now = machine.start(observation)
+                else:
+                    before = recall(int(memory[lane, 0])) if numbered else current[lane]
+                    paid = reward if interface.shows_rewards else None
+                    now = machine.update(before, interface.actions.value(action), observation, paid)
+                state = machine.readout(now)
+            except Exception as error:
+                raise InputError(
+                    f"the state map {machine} raised {error!r} at the observation {observation!r}"
+                ) from error
             current[lane] = now
             if numbered:
                 memory[lane, 0] = store(now)
-            message[_LABEL] = self._labels(machine.readout(now))
+            message[_LABEL] = self._labels(state)
 
         return PythonTracker(python_handle(advance), message, memory, key_index(self.keys, room))
