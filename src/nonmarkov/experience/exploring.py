@@ -8,6 +8,7 @@ from nonmarkov.experience.fitting import Replay
 from nonmarkov.experience.lab import EXPLORING, REHEARSING, STRAYING, VARIED, Lab, finished
 from nonmarkov.experience.racing import Contender
 from nonmarkov.experience.recording import Style
+from nonmarkov.experience.samples import rewards_repeat
 from nonmarkov.experience.scoring import centred
 from nonmarkov.experience.selecting import Features, spec_of
 from nonmarkov.experience.stages import Chain, chain_for
@@ -86,8 +87,7 @@ def successes_are_rare(lab: Lab) -> bool:
     batch = lab.batch(*VARIED)
     is_best = batch.rewards == batch.rewards.max()
     count = len(np.unique(batch.episodes[is_best]))
-    is_repeated = 2 * len(np.unique(batch.rewards)) < len(batch.starts)
-    return is_repeated and count < min(_FEW_SUCCESSES, len(batch.starts) / 10)
+    return rewards_repeat(batch) and count < min(_FEW_SUCCESSES, len(batch.starts) / 10)
 
 
 def rehearse(lab: Lab, steps: float) -> Contender | None:

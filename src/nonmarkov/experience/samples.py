@@ -15,6 +15,11 @@ def unusual_rewards(batch: Batch) -> Bools:
     return batch.rewards != values[counts.argmax()] if len(batch) else np.zeros(0, np.bool_)
 
 
+def rewards_repeat(batch: Batch) -> bool:
+    """If they do not, the best of them is only the luckiest."""
+    return 2 * len(np.unique(batch.rewards)) < len(batch.starts)
+
+
 def shuffled(batch: Batch, rng: np.random.Generator) -> Batch:
     """The same episodes, so that the first few stand for old and new play alike.
 

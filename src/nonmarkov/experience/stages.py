@@ -17,13 +17,13 @@ from nonmarkov.experience.annealing import NODES, loops
 from nonmarkov.experience.batch import Batch
 from nonmarkov.experience.candidates import Source
 from nonmarkov.experience.machines import alphabets, automaton_text, contexts_of, is_seen, size_of
-from nonmarkov.experience.samples import RARE
+from nonmarkov.experience.samples import RARE, rewards_repeat
 
 Stages = tuple[tuple[int, ...], ...]
 """Each is passed by reading one of its letters."""
 
 _MOST_LETTERS = 400
-_FEWEST_SUCCESSES = 3
+_ENOUGH_SUCCESSES = 30
 _BEAM, _PATIENCE = 8, 2
 _MOST_STEPS = 100_000
 """Of successes, and of misses."""
@@ -81,6 +81,8 @@ class _Attempts:
     def cost(self, stages: Stages, left: int | None = None) -> float:
         """A stage of two letters fits by luck more easily, so it costs more than two stages."""
         price = (math.log(self.size) + 1) * sum(len(stage) ** 2 for stage in stages)
+        # With few successes, a bold guess is the way to more of them.
+        price *= min(len(self.successes) / _ENOUGH_SUCCESSES, 1)
         return self.doubt(self.left(stages) if left is None else left) + price
 
     def longer(self, stages: Stages) -> Iterator[tuple[Stages, float]]:
@@ -142,7 +144,7 @@ def _mark(
 def chain_for(batch: Batch) -> Chain | None:
     """None unless the best reward is rare, and a chain explains most of the near misses."""
     is_best = batch.rewards == batch.rewards.max()
-    if not _FEWEST_SUCCESSES <= is_best.sum() < RARE * len(batch):
+    if is_best.sum() >= RARE * len(batch) or not rewards_repeat(batch):
         return None
     earlier = np.cumsum(is_best) - is_best
     is_early = earlier == earlier[np.arange(len(batch)) - batch.ages]
