@@ -113,7 +113,7 @@ class Masked(gymnasium.Env):
     observation_space = gymnasium.spaces.Discrete(3)
     action_space = gymnasium.spaces.MultiDiscrete([3, 3])
 
-    def reset(self, seed=None):
+    def reset(self, seed=None, options=None):
         super().reset(seed=seed)
         return self.step([0, 0])[::4]
 
@@ -152,6 +152,8 @@ CASES = {
     "python map": (lambda: "tiger", {"state": last_two, "runs": 2}),
     "environment": (Wearing, {"runs": 2}),
     "wrapped environment": (lambda: "CartPole-v1", {"state": "bins(obs[2], 6)"}),
+    "environment in digits": (lambda: nm.sequentialize(Masked()), {}),
+    "digit wrapper": (lambda: nm.wrappers.SequentialActions(Masked(), 0.9), {"state": "action"}),
     "exact digits": (masked_model, {"mode": "exact", "base": 2, "runs": 2, "average": True}),
     "exact digits, masked in python": (Masked, {"mode": "exact"}),
     "shared, falling back": (lambda: "random-mdp:states=3,actions=512", {"runs": 2, "steps": 9000}),

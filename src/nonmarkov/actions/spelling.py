@@ -15,8 +15,6 @@ _LONGEST_REMEMBERED_MASK = 1024
 class _Node:
     """A prefix. Nodes are built as they are first reached, and then cost a lookup."""
 
-    __slots__ = ("after", "legal", "offered", "roots", "run")
-
     def __init__(self, legal: Legal, roots: dict[int, "_Node"], ranks: Ranks, run: Digits) -> None:
         self.legal, self.roots, self.run = legal, roots, run
         flags = legal.offered(ranks, run)
