@@ -24,3 +24,14 @@ def test_commands_take_the_options_of_a_log(run):
     assert "ignore does not apply" in err
     log = open_source(None, "log.csv", action=["choice"], reward="pay", ignore=["a,c"])
     assert log.observations.keys == ("b",)
+
+
+def test_record_plays_an_agent_whose_map_is_a_function(run, tmp_path):
+    (tmp_path / "mine.py").write_text("def last(history): return history.observations[-1]")
+    state = ("--state", "mine.py:last")
+    assert run("learn", "tiger", *state, "--steps", "2000", "--out", "run")[0] == 0
+    assert run("record", "tiger", "log.csv", *state)[0] == 2
+    code, out, _ = run(
+        "record", "tiger", "log.csv", "--agent", "run/agent.npz", *state, "--steps", "9"
+    )
+    assert (code, "Wrote 9 steps" in out) == (0, True)

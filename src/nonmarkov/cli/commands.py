@@ -7,12 +7,14 @@ import typer
 
 import nonmarkov as nm
 from nonmarkov.cli.common import (
+    AgentsMap,
     Seconds,
     Seed,
     State,
     Steps,
     Tolerance,
     process_command,
+    saved_agent,
 )
 
 Exploration = Annotated[float | None, typer.Option(help="The chance of a random action.")]
@@ -137,15 +139,9 @@ def evaluate(
     process: Any,
     /,
     agent: Annotated[Path, typer.Argument(help="A saved agent.npz.", metavar="AGENT")],
-    state: Annotated[
-        str | None, typer.Option(help="file.py:name, if the agent's map is a function.")
-    ] = None,
+    state: AgentsMap = None,
     episodes: Annotated[int | None, typer.Option(help="How many to play, without tables.")] = None,
     seed: Seed = 0,
 ) -> object:
     """Give the value of a saved agent."""
-
-    from nonmarkov.api.arguments import map_for
-
-    loaded = nm.Agent.load(agent, state and map_for(process, state))
-    return nm.evaluate(process, loaded, episodes, seed)
+    return nm.evaluate(process, saved_agent(agent, state, process), episodes, seed)

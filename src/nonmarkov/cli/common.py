@@ -42,6 +42,9 @@ State = Annotated[
     str | None,
     typer.Option(help="A spec such as 'obs, lag(obs, 1)', or file.py:name.", metavar="SPEC"),
 ]
+AgentsMap = Annotated[
+    str | None, typer.Option(help="file.py:name, if the agent's map is a function.")
+]
 Seconds = Annotated[float | None, typer.Option(help="A soft budget for searching. [default: 30]")]
 Steps = Annotated[
     int | None,
@@ -165,6 +168,13 @@ def _words() -> list[str]:
         elif word != "--resume" and not word.startswith("--out="):
             words.append(word)
     return words
+
+
+def saved_agent(path: Path, state: str | None, process: Any) -> Any:
+    from nonmarkov.agents.agent import Agent
+    from nonmarkov.api.arguments import map_for
+
+    return Agent.load(path, state and map_for(process, state))
 
 
 def show(result: Any, json: bool, heading: str = "") -> None:

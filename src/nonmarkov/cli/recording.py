@@ -9,8 +9,9 @@ from typing import Annotated
 import typer
 
 import nonmarkov as nm
-from nonmarkov.cli.common import Json, Seed, Steps, app
+from nonmarkov.cli.common import AgentsMap, Json, Seed, Steps, app, saved_agent
 from nonmarkov.cli.sources import Gamma, NoTables, open_source
+from nonmarkov.errors import InputError
 from nonmarkov.terminal import inert
 
 
@@ -30,6 +31,7 @@ def record(
         Path | None,
         typer.Option(help="A saved agent. By default actions are random.", metavar="FILE"),
     ] = None,
+    state: AgentsMap = None,
     steps: Steps = None,
     episodes: Annotated[int | None, typer.Option(help="The most episodes.", metavar="N")] = None,
     exploration: Annotated[float, typer.Option(help="The chance of a random action.")] = 0.0,
@@ -44,9 +46,12 @@ def record(
 ) -> None:
     """Play a process, and write its steps as a log."""
     with contextlib.redirect_stdout(sys.stderr):  # A user's own code may print.
+        if state and agent is None:
+            raise InputError("--state is the map of an --agent, and none was given")
+        process = open_source(None, source, gamma, no_tables)
         frame = nm.record(
-            open_source(None, source, gamma, no_tables),
-            None if agent is None else nm.Agent.load(agent),
+            process,
+            agent and saved_agent(agent, state, process),
             steps,
             episodes,
             seed,
