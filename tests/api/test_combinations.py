@@ -191,3 +191,26 @@ def test_a_fault_in_a_users_code_is_named_wherever_it_runs(call, named):
 
 def test_ctrl_c_in_another_process_brings_its_result_home():
     assert pickle.loads(pickle.dumps(nm.Interrupted("so far"))).result == "so far"
+
+
+def shown_as(space, show):
+    return gymnasium.wrappers.TransformObservation(Naming(), show, space)
+
+
+def by_key(*keys):
+    space = spaces.Dict([(key, spaces.Discrete(3)) for key in keys])
+    return shown_as(space, lambda shown: {"shown": shown, "other": 0})
+
+
+@pytest.mark.parametrize(
+    ("taught", "played"),
+    [
+        (by_key("shown", "other"), by_key("other", "shown")),
+        (shown_as(spaces.MultiDiscrete([3]), np.atleast_1d), Naming()),
+    ],
+)
+def test_an_agent_is_refused_where_it_would_misread_the_fields(taught, played):
+    agent = nm.learn(taught, "obs, clock % 2", steps=1000, gamma=0).agent
+    assert nm.evaluate(taught, agent, 5).episode_return == 4
+    with pytest.raises(nm.InputError, match="other observations"):
+        nm.evaluate(played, agent, 5)

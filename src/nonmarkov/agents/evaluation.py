@@ -14,7 +14,9 @@ from nonmarkov.errors import InputError
 from nonmarkov.processes.chains import chain_values
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.process import Process
+from nonmarkov.processes.spaces import Finite
 from nonmarkov.results import Result
+from nonmarkov.states.maps import OpenMap
 from nonmarkov.states.product import product
 
 _LONGEST_FOLLOWED = 100_000
@@ -137,5 +139,9 @@ def require_same_spaces(process: Process, agent: Agent) -> None:
     for what in ("observations", "actions"):
         if not getattr(own, what).fits(getattr(given, what)):
             raise InputError(f"the agent was made for other {what} than those of {process.name}")
+    # Samplers give a lone number as a symbol only, and such a map would look for it in the fields.
+    reads_fields = isinstance(agent.state, OpenMap) and not isinstance(own.observations, Finite)
+    if reads_fields and isinstance(given.observations, Finite):
+        raise InputError(f"the agent was made for other observations than those of {process.name}")
     if own.observes_start != given.observes_start:
         raise InputError(f"the agent and {process.name} differ on whether the start is observed")

@@ -69,9 +69,20 @@ class Space(ABC):
 
     def fits(self, other: "Space") -> bool:
         """Whether equal numbers mean the same in both. Names may be absent, but not reordered."""
-        return len(self.fields) == len(other.fields) and all(
-            map(_fields_fit, self.fields, other.fields)
-        )
+        if len(self.fields) != len(other.fields):
+            return False
+        ours, theirs = _key_paths(self), _key_paths(other)
+        shared = set(ours) & set(theirs) - {()}
+        is_reordered = any(a != b and {a, b} & shared for a, b in zip(ours, theirs, strict=True))
+        return not is_reordered and all(map(_fields_fit, self.fields, other.fields))
+
+
+def _key_paths(space: Space, above: tuple[str, ...] = ()) -> list[tuple[str, ...]]:
+    """For each field, the keys that lead to it."""
+    if not isinstance(space, Group):
+        return [above] * len(space.fields)
+    paths = [(*above, key) for key in space.keys] if space.keys else [above] * len(space.parts)
+    return list(chain.from_iterable(map(_key_paths, space.parts, paths)))
 
 
 def _fields_fit(one: "Finite | Interval", other: "Finite | Interval") -> bool:
