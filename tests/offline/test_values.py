@@ -6,7 +6,10 @@ import pytest
 
 import nonmarkov as nm
 from nonmarkov.offline.chain import Chain, flow
+from nonmarkov.offline.episodes import Episodes
+from nonmarkov.offline.study import Study
 from nonmarkov.processes.log import Log
+from nonmarkov.progress import Deadline
 
 
 def exact(world, policy):
@@ -111,6 +114,13 @@ def test_one_long_episode_is_valued_in_blocks():
     assert result.interval[0] < truth < result.interval[1]
     assert result.comparison == "better"
     assert any("blocks" in note for note in result.notes)
+
+
+def test_a_memory_that_only_repeats_the_observation_is_no_cause():
+    for seed in (153, 154, 171):
+        world = tasks.markov_world(seed, noise=8.0)
+        log = world.log(tasks.nearly_best(world), seed=seed)
+        assert Study(log, Episodes.of(log), Deadline(None), 0, nm.load).context.causes == ("obs",)
 
 
 def test_luck_in_learning_is_not_reported_as_a_gain():

@@ -11,11 +11,12 @@ from nonmarkov.agents.agent import Agent
 from nonmarkov.experience.batch import MOST_PAIRS
 from nonmarkov.experience.candidates import measures
 from nonmarkov.experience.proposing import joined
-from nonmarkov.experience.selecting import Selector, spec_of
+from nonmarkov.experience.scoring import centred, score_cells
+from nonmarkov.experience.selecting import Features, Selector, spec_of
 from nonmarkov.offline.advice import Advice
 from nonmarkov.offline.alignment import WARNINGS, Shift, shift_beside, shift_in
 from nonmarkov.offline.cautious import LEAST_SUPPORT, Fit, fit
-from nonmarkov.offline.context import Context, context_of
+from nonmarkov.offline.context import Context, context_of, in_the_present
 from nonmarkov.offline.episodes import Episodes
 from nonmarkov.offline.estimates import Estimate
 from nonmarkov.offline.evidence import MOST_UNTRIED
@@ -33,7 +34,7 @@ ASSUMPTION = (
 )
 _SEARCHED_STEPS = 100_000
 _SHORTER_SIGHTS = (0.9, 0.0)
-_SLIGHT = 0.001
+_SLIGHT = _LUCK = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,8 @@ class Study:
         selector = self.selector.unhurried()
         found, rules = context_of(selector, self.sight), ruling_features(selector.without_actions())
         seen = joined(found.coarsely_seen, rules)
-        return replace(found, coarsely_seen=seen, habits=joined(rules, found.habits))
+        causes = _without_echoes(selector, found)
+        return replace(found, coarsely_seen=seen, habits=joined(rules, found.habits), causes=causes)
 
     @cached_property
     def valuer(self) -> Valuer:
@@ -174,6 +176,20 @@ class Study:
                 "ended there for good, pass finite_horizon=True (--finite-horizon)."
             )
         return notes
+
+
+def _without_echoes(selector: Selector, context: Context) -> Features:
+    """The causes, less any memory that explained rewards only by repeating the observation."""
+    batch, causes = selector.batch, context.causes
+    for feature in context.rewarding:
+        if in_the_present((feature,)):
+            continue
+        others = tuple(each for each in context.rewarding if each != feature and each in causes)
+        known = selector.cells(joined(others, context.coarsely_seen))
+        finer, left = selector.cells((feature,), known), centred(batch.rewards, known)
+        if score_cells(finer, left, batch.groups)[1] > _LUCK:
+            causes = tuple(each for each in causes if each != feature)
+    return causes
 
 
 def _cut_share(trial: Trial) -> float:

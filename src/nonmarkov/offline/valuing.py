@@ -83,15 +83,16 @@ class Valuer:
         context, follows = self._context, advice == self.batch.actions
         evidence, fine = self._evidence(trial, states, follows, context.causes)
         known, levels = self._refined(states, context.seen), evidence.levels(deepest)
-        chosen, is_steady = _choose(levels)
         is_markov = self._refined(known, context.causes).max() == known.max() <= fine.max()
+        chosen, is_steady = _choose(levels, 0.0 if is_markov else _AFFORDABLE)
         if is_markov and deepest < DEEPEST:  # A quick look needs no second opinion.
             return chosen
         advice = refine(np.zeros_like(advice), advice)
         forgetful, _ = self._evidence(trial, advice, follows, context.coarsely_seen)
         effect = forgetful.lasting_effect(follows)
-        is_seen = _size(effect) > (_SUSPECT if is_markov else _NOTABLE)
-        if is_steady and not is_seen and (is_markov or evidence.overlap >= _UNSWAYED):
+        is_seen = _size(effect) > (_CLEARLY if is_markov else _NOTABLE)
+        is_steady &= not is_seen and _size(effect) <= _SUSPECT
+        if is_steady and (is_markov or evidence.overlap >= _UNSWAYED):
             return _spanning(chosen, [each.estimate for each in levels[:2]], reach=1.0)
         rival = forgetful.levels(0)[0].estimate + (_bent(effect) if is_seen else effect)
         rivals = [each.estimate for each in levels]
@@ -154,13 +155,13 @@ def _beyond(margins: Floats, own: float) -> Floats:
     return margins.clip(min=own) - own if np.isfinite(own) else np.zeros(len(margins))
 
 
-def _choose(levels: list[Valuation]) -> tuple[Valuation, bool]:
+def _choose(levels: list[Valuation], affordable: float) -> tuple[Valuation, bool]:
     """Also whether the levels agree."""
     first, chosen, is_steady = levels[0].estimate, levels[0], True
     for level in levels[1:]:
         gap = _gap(level, chosen)
         is_steady &= gap <= _SUSPECT
-        if gap > _CLEARLY or level.estimate.error <= _AFFORDABLE * first.error:
+        if gap > _CLEARLY or level.estimate.error < affordable * first.error:
             chosen = level
     return chosen, is_steady
 
