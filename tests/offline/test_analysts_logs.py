@@ -118,6 +118,8 @@ def test_a_live_agent_reads_values_as_the_log_did():
         log = log_of(obs=np.array(values)[seen], action=done, reward=1.0 * (done == (seen == 1)))
         agent = nm.learn(log).agent
         assert [agent.reset(each) for each in (*values, asked)] == [0, 1, 0, 1]
+    log = log_of(dose=np.array([1, 2, 5000])[seen], action=done, reward=1.0 * (done == (seen == 1)))
+    assert [nm.learn(log).agent.reset({"dose": each}) for each in (1, 2, 5000)] == [0, 1, 0]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import numpy as np
 
 from nonmarkov.arrays import Floats
 from nonmarkov.compiling import kernel_with
+from nonmarkov.processes.column_spaces import Listed
 from nonmarkov.processes.sampler import MOST_SYMBOLS
 from nonmarkov.processes.spaces import Array, Finite, Group, Space
 
@@ -30,6 +31,9 @@ def observation_reader(space: Space, fields: Floats) -> Callable[[Any], int]:
     def read_any(observation: Any) -> int:
         fields[:] = space.flatten(observation)
         return space.index(observation) if has_symbols else 0
+
+    if any(isinstance(field, Listed) for field in space.fields):  # Its values are no positions.
+        return read_any
 
     ranges = [(f.start, f.count) if isinstance(f, Finite) else (0, 0) for f in space.fields]
     if not ranges or any(abs(start) + count > _EXACT for start, count in ranges):
