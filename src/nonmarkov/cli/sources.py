@@ -53,19 +53,6 @@ def open_source(
 ) -> Any:
     from nonmarkov.sources.load import load_within
 
-    options = LogOptions(
-        episode=episode,
-        step=step,
-        action=action,
-        reward=reward,
-        terminated=terminated,
-        truncated=truncated,
-        observe=observe,
-        ignore=ignore,
-        gaps=gaps,
-        decimal=decimal,
-        date_format=date_format,
-        sheet=sheet,
-    )
+    options = LogOptions.among(locals())
     with countdown(None, "Loading"):
         return load_within(steps, source, gamma, not no_tables, finite_horizon, options)

@@ -2,10 +2,11 @@
 
 import math
 
+from nonmarkov.counting import counted
 from nonmarkov.planning.aggregation.bounds import StateBounds
 from nonmarkov.planning.aggregation.result import Aggregation
 from nonmarkov.report.answers import CERTAINTY, COST, Amount, Answer, answer
-from nonmarkov.report.words import counted, number, span
+from nonmarkov.report.words import number, span
 
 
 def _power(exponent: float | None) -> str:

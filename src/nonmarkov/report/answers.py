@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from nonmarkov.agents.agent import Agent
 from nonmarkov.agents.evaluation import Evaluation
 from nonmarkov.api.solution import Solution
+from nonmarkov.counting import counted
 from nonmarkov.discovery.result import Discovery
 from nonmarkov.experience.results import SampledDiscovery
 from nonmarkov.learning.result import Learning
 from nonmarkov.planning.result import Plan
-from nonmarkov.report.words import counted, label, margins, number, rough, rounded
+from nonmarkov.report.words import label, margins, number, rough, rounded
 from nonmarkov.states import Spec
 
 STATE, COST = "Is the state good enough?", "What does it cost?"

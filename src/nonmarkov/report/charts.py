@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nonmarkov.arrays import Floats
+from nonmarkov.counting import counted
 from nonmarkov.learning.result import Curve
 from nonmarkov.offline.results import FromLog
 from nonmarkov.planning.aggregation.result import Aggregation
 from nonmarkov.planning.result import Plan
 from nonmarkov.report.forecast import Forecast
 from nonmarkov.report.timelines import verdict_of
-from nonmarkov.report.words import counted, label, number
+from nonmarkov.report.words import label, number
 
 _MOST_TRACES = 6
 

@@ -6,6 +6,7 @@ from typing import cast
 
 from nonmarkov.api.solution import Solution
 from nonmarkov.checking.result import Verdict
+from nonmarkov.counting import counted
 from nonmarkov.experience.results import SampledVerdict
 from nonmarkov.report.answers import (
     CERTAINTY,
@@ -25,7 +26,7 @@ from nonmarkov.report.answers import (
     sentences,
     subject,
 )
-from nonmarkov.report.words import counted, number, rough, rounded, span
+from nonmarkov.report.words import number, rough, rounded, span
 from nonmarkov.states import Spec
 
 

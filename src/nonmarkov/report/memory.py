@@ -9,10 +9,11 @@ import numpy as np
 from nonmarkov.agents.agent import Agent
 from nonmarkov.agents.digit_agent import DigitAgent
 from nonmarkov.arrays import Ints
+from nonmarkov.counting import counted, first_of
 from nonmarkov.processes.model import Model
 from nonmarkov.processes.spaces import Space
 from nonmarkov.report.diagram import Diagram, diagram_of
-from nonmarkov.report.words import counted, label
+from nonmarkov.report.words import label
 from nonmarkov.states import Automaton, Spec, Table
 from nonmarkov.states.product import Product, product
 
@@ -58,8 +59,7 @@ def memory_view(agent: Agent, model: Model | None) -> Memory | None:
 
 
 def _some(space: Space, members: Ints, most: int = _MOST_NAMES) -> str:
-    names = ", ".join(label(space.name(each), 24) for each in members[:most].tolist())
-    return names + f" and {len(members) - most:,} more" * (len(members) > most)
+    return first_of((label(space.name(int(each)), 24) for each in members), len(members), most)
 
 
 def _groups(table: Table, seen: Space) -> Memory:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from nonmarkov.api.logged_solution import LoggedSolution
+from nonmarkov.counting import counted
 from nonmarkov.offline.results import FromLog, LoggedEvaluation, LoggedVerdict
 from nonmarkov.report.answers import (
     CERTAINTY,
@@ -19,7 +20,7 @@ from nonmarkov.report.answers import (
     sentences,
 )
 from nonmarkov.report.judgements import headline, judgement
-from nonmarkov.report.words import columns, counted, label, margins, rough, rounded
+from nonmarkov.report.words import columns, label, margins, rough, rounded
 
 _MOST_ROWS, _LONGEST_MEANING = 8, 160
 _COMPARISONS = {

@@ -11,12 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from nonmarkov.agents.digit_agent import DigitAgent
+from nonmarkov.counting import counted
 from nonmarkov.offline.results import FromLog
 from nonmarkov.report.charts import Chart, charts_of, comparison_of
 from nonmarkov.report.forecast import forecast_for
 from nonmarkov.report.tables import Values, values_of
 from nonmarkov.report.text import answer
-from nonmarkov.report.words import counted, label
+from nonmarkov.report.words import label
 
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _MOST_CELLS = 40

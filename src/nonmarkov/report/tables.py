@@ -9,11 +9,12 @@ import numpy as np
 from nonmarkov.agents.digit_agent import DigitAgent, decide, spelling_for
 from nonmarkov.arrays import Floats, Ints
 from nonmarkov.checking.result import Verdict
+from nonmarkov.counting import counted
 from nonmarkov.offline.results import FromLog
 from nonmarkov.planning.result import Plan
 from nonmarkov.processes.spaces import Finite, Space
 from nonmarkov.report.timelines import interface_of
-from nonmarkov.report.words import counted, label, name_of, number
+from nonmarkov.report.words import label, name_of, number
 
 NO_VALUE = "–"
 _VALUE = "value: "

@@ -7,6 +7,7 @@ from functools import singledispatch
 from typing import Any
 
 from nonmarkov.checking.result import Verdict
+from nonmarkov.counting import counted
 from nonmarkov.discovery.result import Discovery
 from nonmarkov.learning.result import Learning
 from nonmarkov.offline.results import FromLog
@@ -14,7 +15,7 @@ from nonmarkov.report import aggregation, judgements, offline_text
 from nonmarkov.report.answers import answer, brief
 from nonmarkov.report.tables import excerpt, values_of
 from nonmarkov.report.timelines import Step, contrast_of, verdict_of
-from nonmarkov.report.words import columns, counted, label, number, span
+from nonmarkov.report.words import columns, label, number, span
 from nonmarkov.states import Spec
 from nonmarkov.terminal import inert
 

@@ -39,12 +39,6 @@ def margins(interval: tuple[float, float]) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def counted(count: int, thing: str) -> str:
-    if count >= 10**15:
-        return f"about 2^{count.bit_length() - 1} {thing}s"
-    return f"{count:,} {thing}{'s' * (count != 1)}"
-
-
 def label(name: str, longest: int = _LONGEST_LABEL) -> str:
     """A user's name for something, on one short line. Like names often differ at their ends."""
     if len(name) > longest:

@@ -60,20 +60,7 @@ def load(
         date_format: How `step` is written, such as "%d/%m/%Y".
         sheet: The name of the sheet, in an Excel file.
     """
-    options = LogOptions(
-        episode=episode,
-        step=step,
-        action=action,
-        reward=reward,
-        terminated=terminated,
-        truncated=truncated,
-        observe=observe,
-        ignore=ignore,
-        gaps=gaps,
-        decimal=decimal,
-        date_format=date_format,
-        sheet=sheet,
-    )
+    options = LogOptions.among(locals())
     return load_within(None, source, gamma, tables, finite_horizon, options)
 
 

@@ -1,7 +1,8 @@
 """What a user may say about how to read a table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from typing import Any, Self
 
 from nonmarkov.errors import InputError
 
@@ -27,6 +28,11 @@ class LogOptions:
     decimal: str | None = None
     date_format: str | None = None
     sheet: str | None = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """From the arguments of a function that takes every option by its name."""
+        return cls(**{each.name: arguments[each.name] for each in fields(cls)})
 
     def __post_init__(self) -> None:
         for option in self.given():

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nonmarkov.counting import counted, first_of
 from nonmarkov.errors import InputError
 from nonmarkov.processes.column_spaces import Columns
 from nonmarkov.processes.log import OPEN_ENDS_NOTE, Log
@@ -105,7 +106,7 @@ def _summary(
     left_out = [repr(name) for name in roles.ignore]
     left_out += [f"{name!r} ({reason})" for name, reason in sights.left_out.items()]
     parts = [
-        f"Read {_counted(steps, 'step')} in {_counted(episodes, 'episode')}"
+        f"Read {counted(steps, 'step')} in {counted(episodes, 'episode')}"
         + (f" by {_some(map(repr, roles.episode))}" if roles.episode else "")
         + f", in the order of {_some(map(repr, roles.step)) or 'the rows'}",
         f"seen: {_described(sights.columns) or 'nothing'}",
@@ -119,21 +120,16 @@ def _summary(
 
 def _described(columns: dict[str, Coded]) -> str:
     return _some(
-        f"{name!r} ({_counted(coded.field.count, 'value')})"
+        f"{name!r} ({counted(coded.field.count, 'value')})"
         if isinstance(coded.field, Finite)
         else f"{name!r} (continuous)"
         for name, coded in columns.items()
     )
 
 
-def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
-
-
 def _some(names: Iterable[str]) -> str:
     listed = list(names)
-    more = len(listed) - _MOST_NAMES_SAID
-    return ", ".join(listed[:_MOST_NAMES_SAID]) + (f" and {more:,} more" if more > 0 else "")
+    return first_of(listed, len(listed), _MOST_NAMES_SAID)
 
 
 def _spec_advice(sights: Sights) -> list[str]:
