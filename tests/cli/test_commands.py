@@ -161,7 +161,7 @@ import itertools, nonmarkov as nm
 ticks = itertools.count()
 
 def step(memory, action, rng):
-    paid = action + rng.normal() if next(ticks) < 20_000 else float("nan")
+    paid = action + rng.normal() if next(ticks) < 8_000 else float("nan")
     return int(rng.integers(2)), paid, rng.random() < 0.1
 
 game = nm.Simulator(step, observations=2, actions=2, gamma=0.9, memory={})
