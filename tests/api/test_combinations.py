@@ -214,3 +214,29 @@ def test_an_agent_is_refused_where_it_would_misread_the_fields(taught, played):
     assert nm.evaluate(taught, agent, 5).episode_return == 4
     with pytest.raises(nm.InputError, match="other observations"):
         nm.evaluate(played, agent, 5)
+
+
+class Fining(Naming):
+    """Only the first field counts. What is shown cannot be named if it is 0."""
+
+    def __init__(self):
+        self.observation_space = spaces.MultiDiscrete([3, 2])
+        self.action_space = spaces.MultiDiscrete([3, 2])
+
+    def show(self):
+        return np.array([super().show(), 0])
+
+    def info(self):
+        return {"action_mask": ([self.shown != 0, True, True], [True, True])}
+
+    def step(self, action):
+        shown, reward, _, is_over, info = super().step(action[0])
+        return shown, reward - 1, is_over, False, info
+
+
+@pytest.mark.parametrize("seed", range(8, 16))
+def test_the_last_steps_of_a_budget_drop_no_feature_by_luck(seed):
+    process = nm.sequentialize(Fining(), gamma=0.5)
+    agent = nm.solve(process, steps=8000, seconds=600, seed=seed).agent
+    # The best agent pays a fine at a third of the steps, and a blind one at two thirds.
+    assert nm.evaluate(process, agent, 200).episode_return > -2

@@ -121,7 +121,11 @@ class Search:
                 self.winners.append(smaller)
 
     def _matches(self, smaller: Contender) -> bool:
-        return lead(self.lab, smaller, self._holder, min(_MOST_EFFORT, self.lab.left / 2)) > -0.75
+        steps = min(_MOST_EFFORT, self.lab.left / 2)
+        ahead = lead(self.lab, smaller, self._holder, steps)
+        # On the budget's last few episodes, a far worse agent can keep up by luck.
+        is_brief = steps < _FIRST_EFFORT / 4 and smaller.returns.shape[1] < SURE_EPISODES
+        return ahead == 0 if is_brief else ahead > -0.75
 
     @property
     def start(self) -> BoundMap:
