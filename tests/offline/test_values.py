@@ -139,3 +139,12 @@ def test_an_agent_that_the_log_never_followed_has_no_known_value():
     log = Log.from_arrays(steps % 2, steps % 2, 1 + 0 * steps, truncated=steps % 10 == 9)
     assert nm.evaluate(log, agent_for(log, [1, 1])).interval == (-np.inf, np.inf)
     assert nm.evaluate(log, agent_for(log, [0, 1])).value == pytest.approx(100 * (1 - 0.99**10))
+
+
+def test_an_agent_that_opens_unobserved_is_valued_on_its_models_log():
+    agent = nm.learn("t-maze:2", "obs, first(obs)").agent
+    table = nm.record("t-maze:2", agent, steps=3000, exploration=0.3)
+    low, high = nm.evaluate(table, agent).interval
+    assert high - 0.1 < low <= nm.evaluate("t-maze:2", agent).value <= high
+    with pytest.raises(nm.InputError, match="the log's episodes do not"):
+        nm.evaluate(table.drop_nulls("obs"), agent)

@@ -1,6 +1,6 @@
 """Renumbers a log's values as another process numbers them, so that its agent can read the log."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -9,22 +9,36 @@ from nonmarkov.errors import InputError
 from nonmarkov.experience.candidates import field_names
 from nonmarkov.processes.log import Log
 from nonmarkov.processes.process import Interface
+from nonmarkov.processes.sampler import UNOBSERVED
 from nonmarkov.processes.spaces import Finite, Group, Space
+
+
+class _OpensUnobserved(Log):
+    @property
+    def observes_start(self) -> bool:
+        return False
 
 
 def in_spaces(log: Log, interface: Interface) -> Log:
     """Columns match by name where both have names, and values by their labels."""
     seen, done = interface.observations, interface.actions
-    if (seen, done) == (log.observations, log.actions):
+    if (seen, done) == (log.observations, log.actions) and interface.observes_start:
         return log
+    last, shown = log.last_seen, np.ones(log.n_steps, np.bool_)
     if not interface.observes_start:
-        raise InputError("the agent starts with no observation, and a log's first row has one")
-    last = log.last_seen
+        shown[log.offsets[:-1]] = False
+        first, *others = log.observations.fields
+        if others or any(first.assemble(iter(each)) is not None for each in log.seen[~shown]):
+            raise InputError("the agent starts with no observation, and the log's episodes do not")
+        log = _OpensUnobserved(**{each.name: getattr(log, each.name) for each in fields(log)})
+    known = _renumbered("obs", log.seen[shown], log.observations, seen)
+    sights = np.full((log.n_steps, known.shape[1]), UNOBSERVED, known.dtype)
+    sights[shown] = known
     return replace(
         log,
         observations=seen,
         actions=done,
-        seen=_renumbered("obs", log.seen, log.observations, seen),
+        seen=sights,
         taken=_renumbered("action", log.taken, log.actions, done),
         last_seen=None if last is None else _renumbered("obs", last, log.observations, seen),
     )
