@@ -333,3 +333,67 @@ class HurriedMaze(Task):
                 return 1.0 if action == side else -1.0
             place, sign = min(place + (action == 0), self.length), 0
         return 0.0
+
+
+class Rounds(Task):
+    """Visit cells of a slippery grid in order, seeing only row and column. The last one pays."""
+
+    observation_space, action_space = spaces.MultiDiscrete([6, 6]), spaces.Discrete(4)
+    moves = ((0, 1), (1, 0), (0, -1), (-1, 0))
+
+    def __init__(self, stops=([(1, 4)], [(4, 1), (5, 5)], [(2, 2)], [(1, 4)], [(3, 0)])):
+        self.stops = stops
+
+    def script(self):
+        cell = (0, 0)
+        for stop in self.stops:
+            while cell not in stop:
+                action = yield np.array(cell), 0.0
+                down, right = self.moves[self.roll(4) if self.roll(10) == 0 else action]
+                cell = min(max(cell[0] + down, 0), 5), min(max(cell[1] + right, 0), 5)
+        return 1.0
+
+
+def rounds():
+    return gymnasium.wrappers.TimeLimit(Rounds(), 100)
+
+
+class Reversal(Task):
+    """Shows some symbols and a pause, all in one field, and then asks for them backwards."""
+
+    observation_space, action_space = spaces.Discrete(5), spaces.Discrete(3)
+
+    def script(self):
+        shown, reward = [self.roll(3) for _ in range(3 + self.roll(9))], 0.0
+        for symbol in (*shown, 3, 3):
+            yield symbol, 0.0
+        for symbol in reversed(shown):
+            reward = ((yield 4, reward) == symbol) / len(shown)
+        return reward
+
+
+class Arrears(Task):
+    """Name the symbol that was shown two steps ago. Each answer is paid for four steps later."""
+
+    observation_space = action_space = spaces.Discrete(3)
+
+    def script(self):
+        seen, owed = [0, 0], [0.0] * 5
+        for _ in range(24):
+            seen.append(self.roll(3))
+            owed.append(((yield seen[-1], owed[-5]) == seen[-3]) / 20)
+        return owed[-5]
+
+
+class TwoBells(Task):
+    """At the end, name the colour that was shown when both bells last rang."""
+
+    observation_space, action_space = spaces.MultiDiscrete([4, 2, 2]), spaces.Discrete(4)
+
+    def script(self):
+        for step in range(12):
+            colour, bells = self.roll(4), [step == 0 or self.roll(3) == 0 for _ in range(2)]
+            if all(bells):
+                wanted = colour
+            action = yield np.array([colour, *bells]), 0.0
+        return float(action == wanted)

@@ -41,6 +41,9 @@ def played(env, agent, episodes=30):
         (tasks.Quiz(lambda seen: seen.count(1) % 5, 3, 5), {"count(obs == 1) % 5"}),
         (tasks.Safe(20), {"obs"}),
         (tasks.Warehouse(newest=False), None),
+        (tasks.Reversal(), None),
+        (tasks.Arrears(), {"lag(obs, 2)"}),
+        (tasks.TwoBells(), {"last(obs[0], where=obs[1] == 1 and obs[2] == 1)"}),
     ],
 )
 def test_it_finds_the_memory_and_no_more(env, parts):
@@ -65,6 +68,30 @@ def test_an_automaton_reads_what_was_acted_on_and_has_no_spare_node():
     found = nm.discover(env, steps=100_000)
     assert found.states <= 5 * 3
     assert played(env, found.agent, 500) == pytest.approx(env.best, abs=1)
+
+
+def test_it_learns_the_stages_before_a_rare_reward():
+    env = tasks.rounds()
+    found = nm.discover(env, steps=200_000)
+    assert "automaton(obs[0], obs[1]" in str(found.state)
+    assert played(env, found.agent) == 1
+    assert found.value > 0.99**24  # The shortest route has 21 steps, and 1 step in 10 slips.
+
+
+def test_two_long_lags_are_found_though_neither_helps_alone():
+    def answer(seen):
+        return seen[-12] ^ seen[-20] if len(seen) >= 20 else env.roll(2)
+
+    env = tasks.Quiz(answer, 2, 2, length=60)
+    assert set(nm.discover(env, steps=100_000).state.parts) == {"lag(obs, 11)", "lag(obs, 19)"}
+
+
+def test_it_stops_early_though_the_rewards_are_a_matter_of_luck():
+    env = tasks.RewardMachine(10, nodes=4)
+    found = nm.discover(env, seconds=600)
+    assert found.converged
+    assert found.steps < 500_000
+    assert found.episode_return > 0.98 * env.best
 
 
 def test_it_heads_for_rewards_that_it_cannot_explain():

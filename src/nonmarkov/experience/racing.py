@@ -8,7 +8,7 @@ import numpy as np
 from nonmarkov.agents.agent import Agent
 from nonmarkov.arrays import Floats
 from nonmarkov.experience.batch import Batch
-from nonmarkov.experience.lab import GREEDY, Lab, finished
+from nonmarkov.experience.lab import GREEDY, RANDOM, Lab, finished
 from nonmarkov.experience.selecting import Features
 from nonmarkov.processes.process import DEFAULT_GAMMA_NOTE
 
@@ -78,6 +78,18 @@ class Contender:
             return math.inf
         losses = agent.q.max(axis=1)[states] - taken
         return float(losses @ gamma**batch.ages) / len(batch.starts)
+
+
+def promises_less(lab: Lab, one: Contender, other: Contender, share: float) -> bool:
+    """Whether one's table promises less than this share of what the other earns over chance."""
+    gamma = lab.process.gamma
+    chance = lab.batch(RANDOM).returns(gamma).mean()
+    return one.acts_like(other) or one.promise(other, gamma) < share * (other.value - chance)
+
+
+def adds_nothing(lab: Lab, one: Contender, other: Contender) -> bool:
+    """Only a table that was fitted with the user's discount can say so."""
+    return one.gamma == lab.process.gamma and promises_less(lab, one, other, _SAME)
 
 
 def lead(

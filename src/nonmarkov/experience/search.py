@@ -20,7 +20,14 @@ from nonmarkov.experience.lab import (
     finished,
 )
 from nonmarkov.experience.proposing import for_rewards, joined
-from nonmarkov.experience.racing import CLEAR, SURE_EPISODES, Contender, lead
+from nonmarkov.experience.racing import (
+    CLEAR,
+    SURE_EPISODES,
+    Contender,
+    adds_nothing,
+    lead,
+    promises_less,
+)
 from nonmarkov.experience.selecting import Features, Selector, spec_of
 from nonmarkov.experience.suggesting import Suggester
 from nonmarkov.experience.training import best_fit, fits, practise, projected, refit, train
@@ -40,8 +47,8 @@ _LIKELY = 2.0
 _LONGEST_RACE = 80_000
 _LEANER = 0.8
 """A map with this share of the holder's states takes over by earning as much."""
-_SETTLED, _NEGLIGIBLE = 0.01, 0.002
-"""Gains that a table promises, as shares of what the holder earns over random play."""
+_SETTLED = 0.01
+"""A gain that a table promises, as a share of what the holder earns over random play."""
 _PATIENCE = 3
 """Rounds without a gain, each on twice the data, before the search gives up."""
 
@@ -72,7 +79,7 @@ class Search:
             for features in self._suggester.maps(min(_FIRST_SAMPLE << turn, _LARGEST_SAMPLE)):
                 if lab.is_spent:
                     return
-                self._consider(features, turn)
+                self._consider(joined((), features), turn)
                 if self._is_flawless(self._holder):
                     self.converged = True
                     return
@@ -94,18 +101,13 @@ class Search:
     def _patience(self, before: Contender) -> int:
         """How many rounds without a gain end the search."""
         holder, suggester = self._holder, self._suggester
-        if holder.shown is None or not self._promises_less(holder, before, _SETTLED):
+        if holder.shown is None or not promises_less(self.lab, holder, before, _SETTLED):
             return _PATIENCE
         # An agent that waits for the time limit may not have found what there is to earn.
         is_idling = holder is self.memoryless and holder.shown.goes_on.all()
         if suggester.fixing:
             return 2 if is_idling else 1
         return 2 if suggester.only_noise_is_left else _PATIENCE
-
-    def _promises_less(self, one: Contender, other: Contender, share: float) -> bool:
-        gamma = self.lab.process.gamma
-        chance = self.lab.batch(RANDOM).returns(gamma).mean()
-        return one.acts_like(other) or one.promise(other, gamma) < share * (other.value - chance)
 
     def simplify(self) -> None:
         """Drops each feature that the agent does as well without."""
@@ -291,8 +293,7 @@ class Search:
         holder, needed, steps = self._holder, CLEAR, 2 * self._effort
         is_leaner = challenger.agent.states < _LEANER * holder.agent.states
         is_leaner &= self._remembers(holder.features)  # Size alone is no reason for a memory.
-        is_sound = challenger.gamma == self.lab.process.gamma
-        if is_sound and not is_leaner and self._promises_less(challenger, holder, _NEGLIGIBLE):
+        if not is_leaner and adds_nothing(self.lab, challenger, holder):
             return
         held, fixing = set(holder.features or ()), self._suggester.fixing
         if features in fixing and not any(set(each) <= held for each in fixing):

@@ -1,6 +1,9 @@
 """Decides which maps a round of the search tries, and in which order."""
 
+import re
 from collections.abc import Callable, Iterator
+
+import numpy as np
 
 from nonmarkov.arrays import Ints
 from nonmarkov.experience.annealing import NODES
@@ -17,6 +20,7 @@ from nonmarkov.experience.stages import Chain
 
 _COARSE_CELLS = 100
 _FEW_FEATURES = 2
+_ACTION_LAG = re.compile(r"(lag\()?action")
 _STEPS_A_GUESS = 6_000
 
 
@@ -58,7 +62,7 @@ class Suggester:
         yield from for_values(selector, start, gamma)
         del selector
         # What fixes a reward that comes late is not what the action needed to know.
-        if all("action" in "".join(each) for each in self.fixing):
+        if all(any(map(_ACTION_LAG.match, each)) for each in self.fixing):
             if self._held == self.seen:
                 yield last_outcome(batch)  # With many actions, its effect is too thin to be seen.
             random = lab.batch(RANDOM).thinned(2 * sample)
@@ -73,16 +77,21 @@ class Suggester:
             self._tables[chain.inputs] = chain.table
             yield (*self.seen, str(chain))
 
-    def _luck_is_seen(self, selector: Selector) -> bool:
-        """Whether the holder's automaton fixes every reward, given where each step led."""
+    def _is_complete(self, selector: Selector, features: Features) -> bool:
+        """Whether they hold an automaton, and fix every reward given where each step led."""
         batch = selector.batch
-        if "automaton" not in "".join(self._held):
+        if "automaton" not in "".join(features):
             return False
-        cells = refine(selector.cells(self._held), batch.rows.symbols[batch.before + 1] + 1)
-        return bool(cells.max() < len(cells) / 4 and not centred(batch.rewards, cells).any())
+        before, after = batch.rows.symbols[batch.before], batch.rows.symbols[batch.before + 1]
+        is_fresh = ~batch.is_last | (after != before)  # Some processes end on an old observation.
+        cells = refine(selector.cells(features), after + 1)[is_fresh]
+        rewards = batch.rewards[is_fresh]
+        if cells.max(initial=0) >= len(cells) / 4:
+            return False
+        return bool(np.ptp(rewards) and not centred(rewards, cells).any())
 
     def _for_rewards(self, selector: Selector) -> Iterator[Features]:
-        if self._luck_is_seen(selector):
+        if self._is_complete(selector, self._held):
             self.fixing, self.only_noise_is_left = {self._held}, True
             return
         found, rewards = list(for_rewards(selector, self.seen)), selector.batch.rewards
@@ -95,7 +104,7 @@ class Suggester:
         if not is_compact:
             yield from self._machine(selector, found[0])
         for features in found:
-            if features and (features in self.fixing or self._held not in self.fixing):
+            if features and (features in self.fixing or not self.fixing):
                 yield features
         if is_compact:
             yield from self._machine(selector, found[0])
@@ -111,6 +120,7 @@ class Suggester:
             return
         self._has_fitted, insists = True, not self.only_noise_is_left
         if machine := automaton_for(batch, lab.random, lab.deadline, self._tables, insists):
-            if selector.explains(features := (*self.seen, machine), batch.rewards):
+            features = (*self.seen, machine)
+            if selector.explains(features, batch.rewards) or self._is_complete(selector, features):
                 self.fixing.add(features)
             yield features

@@ -5,13 +5,13 @@ import numpy as np
 from nonmarkov.agents.agent import Agent
 from nonmarkov.experience.fitting import Replay
 from nonmarkov.experience.lab import CURIOUS, RANDOM, STRAYING, Lab
-from nonmarkov.experience.racing import Contender, lead
+from nonmarkov.experience.racing import Contender, adds_nothing, lead
 from nonmarkov.experience.selecting import Features, spec_of
 from nonmarkov.states.maps import BoundMap
 
 _SHORTER_SIGHT = (0.9, 0.0)
 """Discounts to try besides the user's. They let less noise into the values."""
-_LIKELY, _HOPELESS = 2.0, 10.0
+_LIKELY, _HOPELESS = 2.0, 6.0
 _MOST_LESSONS = 8
 
 
@@ -44,11 +44,13 @@ def train(
 ) -> Contender:
     """`effort` is the steps that one lesson or one race may take.
 
-    An agent that starts far behind `rival` gets no lessons.
+    An agent that starts far behind `rival`, or sees no way to beat it, gets no lessons.
     """
     lab.play(knowing_nothing(state_map), CURIOUS, effort / 2)
     first = best_fit(lab, state_map, features, effort / 4)
-    if rival is not None and lead(lab, first, rival, effort / 8) < -_HOPELESS:
+    if rival is not None and (
+        adds_nothing(lab, first, rival) or lead(lab, first, rival, effort / 8) < -_HOPELESS
+    ):
         return first
     return practise(lab, first, effort)
 
@@ -60,6 +62,8 @@ def practise(lab: Lab, holder: Contender, effort: float) -> Contender:
             break
         lab.play(holder.agent, RANDOM if holder.gamma is None else STRAYING, effort)
         fresh = refit(lab, holder)
+        if not fresh.acts_like(holder) and adds_nothing(lab, fresh, holder):
+            break
         ahead = lead(lab, fresh, holder, effort)
         # More data is better, unless play says otherwise.
         holder = fresh if ahead > -1 else holder
