@@ -75,7 +75,13 @@ def test_it_learns_the_stages_before_a_rare_reward():
     found = nm.discover(env, steps=200_000)
     assert "automaton(obs[0], obs[1]" in str(found.state)
     assert played(env, found.agent) == 1
-    assert found.value > 0.99**24  # The shortest route has 21 steps, and 1 step in 10 slips.
+    assert found.value > 0.99**26  # The shortest route has 23 steps, and 1 step in 10 slips.
+
+
+def test_an_agent_that_only_avoids_costs_does_not_end_the_search():
+    maze = Counted(tasks.HurriedMaze(3))
+    env = gymnasium.wrappers.TransformReward(maze, lambda r: r * (r < 0 or maze.steps > 150_000))
+    assert nm.discover(env, seconds=600, steps=600_000).steps > 300_000
 
 
 def test_two_long_lags_are_found_though_neither_helps_alone():

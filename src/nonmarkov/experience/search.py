@@ -85,7 +85,8 @@ class Search:
                     return
             if lab.is_spent:
                 return
-            if self._holder is before and idle and patience < _PATIENCE:
+            is_settled = idle and patience < _PATIENCE and not self._suggester.fixing
+            if is_settled and self._holder is before:
                 self.converged = True  # The table has settled, and more data showed no new map.
                 return
             self._collect(self._effort * 2 ** min(turn, 2))
@@ -105,6 +106,8 @@ class Search:
             return _PATIENCE
         # An agent that waits for the time limit may not have found what there is to earn.
         is_idling = holder is self.memoryless and holder.shown.goes_on.all()
+        if is_idling and holder.shown.rewards.max() <= np.median(self.lab.batch().rewards):
+            return _PATIENCE
         if suggester.fixing:
             return 2 if is_idling else 1
         return 2 if suggester.only_noise_is_left else _PATIENCE
