@@ -79,9 +79,8 @@ def test_it_learns_the_stages_before_a_rare_reward():
 
 
 def test_an_agent_that_only_avoids_costs_does_not_end_the_search():
-    maze = Counted(tasks.HurriedMaze(3))
-    env = gymnasium.wrappers.TransformReward(maze, lambda r: r * (r < 0 or maze.steps > 150_000))
-    assert nm.discover(env, seconds=600, steps=600_000).steps > 300_000
+    env = gymnasium.wrappers.TransformReward(tasks.HurriedMaze(3), lambda reward: -abs(reward))
+    assert nm.discover(env, seconds=600).steps > 400_000
 
 
 def test_two_long_lags_are_found_though_neither_helps_alone():

@@ -106,7 +106,7 @@ class Search:
             return _PATIENCE
         # An agent that waits for the time limit may not have found what there is to earn.
         is_idling = holder is self.memoryless and holder.shown.goes_on.all()
-        if is_idling and holder.shown.rewards.max() <= np.median(self.lab.batch().rewards):
+        if _only_waits(holder.shown, self.lab.batch()):
             return _PATIENCE
         if suggester.fixing:
             return 2 if is_idling else 1
@@ -310,6 +310,16 @@ class Search:
             self._crown(challenger)
             if features == self._seen:
                 self.memoryless = challenger
+
+
+def _only_waits(shown: Batch, batch: Batch) -> bool:
+    """Whether an agent sits out episodes that could end sooner, for the usual pay at most."""
+    lengths = finished(batch).lengths
+    return bool(
+        len(shown)
+        and lengths.min() < lengths.max() == shown.lengths.min()
+        and shown.rewards.max() <= np.median(batch.rewards)
+    )
 
 
 def _best_conceivable(batch: Batch) -> float:
