@@ -67,6 +67,7 @@ def other_tasks():
     yield "Queue", tasks.Warehouse(newest=False)
     yield "Reward 60 steps late", tasks.Safe()
     yield "Four errands on a grid", tasks.errands(4, 20, 12, 24)
+    yield "Five stages on a slippery grid", tasks.rounds()
     yield "T-maze of length 50", tasks.t_maze(50)
     yield "T-maze of length 50, in 60 steps", tasks.HurriedMaze(50)
     yield "Reward machine: 8 states, random signals", tasks.SignalMachine(10)

@@ -20,6 +20,7 @@ _FIRST_STEPS = 1_500
 _FEWEST_EPISODES = 4
 SURE_EPISODES = 40
 """Fewer than this can all go well by luck."""
+_MUCH = 0.25
 _SAME = 0.002
 """Agents count as equal if they are known to be within this share of each other."""
 
@@ -82,9 +83,22 @@ class Contender:
 
 def promises_less(lab: Lab, one: Contender, other: Contender, share: float) -> bool:
     """Whether one's table promises less than this share of what the other earns over chance."""
-    gamma = lab.process.gamma
-    chance = lab.batch(RANDOM).returns(gamma).mean()
-    return one.acts_like(other) or one.promise(other, gamma) < share * (other.value - chance)
+    return one.acts_like(other) or one.promise(other, lab.process.gamma) < share * _edge(lab, other)
+
+
+def may_lose_much(lab: Lab, one: Contender, other: Contender) -> bool:
+    """Whether their episodes leave open that one loses much of what the other earns over chance.
+
+    A tie says little if returns are noisy and the race was short.
+    """
+    if one.returns is other.returns or min(one.returns.shape[1], other.returns.shape[1]) < 2:
+        return False
+    loss = other.value - one.value + CLEAR * _standard_error(one.returns[0], other.returns[0])
+    return 0 < _MUCH * _edge(lab, other) < loss
+
+
+def _edge(lab: Lab, contender: Contender) -> float:
+    return contender.value - float(lab.batch(RANDOM).returns(lab.process.gamma).mean())
 
 
 def adds_nothing(lab: Lab, one: Contender, other: Contender) -> bool:

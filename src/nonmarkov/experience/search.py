@@ -26,11 +26,20 @@ from nonmarkov.experience.racing import (
     Contender,
     adds_nothing,
     lead,
+    may_lose_much,
     promises_less,
 )
 from nonmarkov.experience.selecting import Features, Selector, spec_of
 from nonmarkov.experience.suggesting import Suggester
-from nonmarkov.experience.training import best_fit, fits, practise, projected, refit, train
+from nonmarkov.experience.training import (
+    best_fit,
+    fits,
+    practise,
+    projected,
+    refit,
+    successor,
+    train,
+)
 from nonmarkov.states import Spec
 from nonmarkov.states.maps import BoundMap
 
@@ -43,7 +52,7 @@ _LARGEST_SAMPLE = 160_000
 _STEPS_A_CELL = 100
 """For each state and action, if the search is to end at its first look."""
 _STEPS_A_STATE = 20
-_LIKELY = 2.0
+_PROMISING, _LIKELY = 1.0, 2.0
 _LONGEST_RACE = 80_000
 _LEANER = 0.8
 """A map with this share of the holder's states takes over by earning as much."""
@@ -130,7 +139,8 @@ class Search:
         ahead = lead(self.lab, smaller, self._holder, steps)
         # On the budget's last few episodes, a far worse agent can keep up by luck.
         is_brief = steps < _FIRST_EFFORT / 4 and smaller.returns.shape[1] < SURE_EPISODES
-        return ahead == 0 if is_brief else ahead > -0.75
+        is_even = ahead == 0 if is_brief else ahead > -0.75
+        return is_even and not may_lose_much(self.lab, smaller, self._holder)
 
     @property
     def start(self) -> BoundMap:
@@ -275,7 +285,7 @@ class Search:
         lab, holder = self.lab, self._holder
         state_map = holder.agent.state.bind(lab.process.interface)
         fresh = best_fit(lab, state_map, holder.features, self._effort)
-        winner = fresh if lead(lab, fresh, holder, self._effort) > -1 else holder
+        winner = successor(lab, fresh, holder, lead(lab, fresh, holder, self._effort))
         winner = practise(lab, winner, self._effort)
         if self._max_states and winner.agent.states > self._max_states:
             return
@@ -303,10 +313,12 @@ class Search:
             # Few maps fix every reward, so luck has few chances. A small gain is worth a wait.
             needed, steps = _LIKELY, max(steps, min(_LONGEST_RACE, self.lab.left / 8))
         ahead = lead(self.lab, challenger, holder, steps, 0 if is_leaner else needed)
+        if _PROMISING < ahead <= needed and not is_leaner:  # Long episodes are few, and so noisy.
+            steps = min(_LONGEST_RACE, self.lab.left / 6)
+            ahead = lead(self.lab, challenger, holder, steps, needed)
         log.debug("Tried %s: %s, lead %.1f", challenger.agent, challenger.value, ahead)
-        if (ahead > needed or (is_leaner and ahead >= 0)) and challenger.agent.states <= (
-            self._max_states or 2**62
-        ):
+        ties = is_leaner and ahead >= 0 and not may_lose_much(self.lab, challenger, holder)
+        if (ahead > needed or ties) and challenger.agent.states <= (self._max_states or 2**62):
             self._crown(challenger)
             if features == self._seen:
                 self.memoryless = challenger

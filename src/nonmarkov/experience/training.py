@@ -5,7 +5,7 @@ import numpy as np
 from nonmarkov.agents.agent import Agent
 from nonmarkov.experience.fitting import Replay
 from nonmarkov.experience.lab import CURIOUS, RANDOM, STRAYING, Lab
-from nonmarkov.experience.racing import Contender, adds_nothing, lead
+from nonmarkov.experience.racing import Contender, adds_nothing, lead, may_lose_much
 from nonmarkov.experience.selecting import Features, spec_of
 from nonmarkov.states.maps import BoundMap
 
@@ -65,11 +65,16 @@ def practise(lab: Lab, holder: Contender, effort: float) -> Contender:
         if not fresh.acts_like(holder) and adds_nothing(lab, fresh, holder):
             break
         ahead = lead(lab, fresh, holder, effort)
-        # More data is better, unless play says otherwise.
-        holder = fresh if ahead > -1 else holder
+        holder = successor(lab, fresh, holder, ahead)
         if ahead < _LIKELY:
             break
     return holder
+
+
+def successor(lab: Lab, fresh: Contender, holder: Contender, ahead: float) -> Contender:
+    """More data is better, unless play says otherwise, or is too noisy to show a large loss."""
+    is_even = ahead > -1 and not may_lose_much(lab, fresh, holder)
+    return fresh if is_even or ahead > 0 else holder
 
 
 def refit(lab: Lab, old: Contender) -> Contender:
