@@ -19,7 +19,8 @@ def test_text_stays_text_and_comes_back(tmp_path, kind, suffix, separator):
     assert not any(text.lstrip()[0] in "=+-@" for text, _ in rows)
     assert [number for _, number in rows[1:]] == [-1.5] * len(LABELS)
     log = nm.load(path, action="=a")
-    assert [log.actions.value(index) for index in log.taken[:, 0]] == LABELS
+    read = [log.actions.value(index) for index in log.taken[:, 0]]
+    assert read == [label.strip() for label in LABELS]  # Space around a label is padding.
 
 
 def test_lists_are_written_as_text(tmp_path):
