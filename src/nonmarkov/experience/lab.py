@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nonmarkov.agents.agent import Agent
-from nonmarkov.errors import InputError
+from nonmarkov.errors import InputError, playing
 from nonmarkov.experience.batch import Batch, Rows
 from nonmarkov.experience.recording import ROW, STEPS, Recorder, Style, player_for
 from nonmarkov.processes.environment import VectorEnvironment
@@ -104,13 +104,11 @@ class Lab:
             return 1 if self.deadline.passed else max(int(steps), 1)
 
         try:
-            recorder.record(player, tracker, self._tape, wanted, self.left)
-        except BaseException as error:
+            with playing(self.process.name, lambda: self.steps + int(player.position[STEPS])):
+                recorder.record(player, tracker, self._tape, wanted, self.left)
+        except BaseException:
             self._tape.barred[first : player.position[ROW] + 1] = False
-            if isinstance(error, InputError) or not isinstance(error, Exception):
-                raise
-            place = f"{self.process.name}, after {self.steps + player.position[STEPS]:,} steps"
-            raise InputError(f"{place}: playing it raised {error!r}") from error
+            raise
         finally:
             self.steps += int(player.position[STEPS])
         self._rows = int(player.position[ROW])
