@@ -6,7 +6,9 @@ are fitted by least-squares temporal differences (LSTD). The chain's steps carry
 and the agent would make its own. The effect is the slopes times that difference.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -45,16 +47,21 @@ def lasting_effect(trial: Trial, entries: Entries, follows: Bools) -> Estimate:
     actions = batch.actions[trial.steps]
     change = np.abs(np.bincount(actions, carried / carried.sum() - 1 / len(trial)))
     most_changed = np.argsort(-change, kind="stable")[: min(len(change) - 1, _MOST_ACTIONS)]
-    signals = [np.ones(len(batch)), *(batch.actions == each for each in most_changed), follows]
-    before, after = _traces(trial, signals)
+    signals = [np.ones_like(follows), *(batch.actions == each for each in most_changed), follows]
     goes_on = np.append(~trial.is_last[:-1], False)
     discount = (carried.sum() - 1) / max(carried @ goes_on, 1e-300)
-    drops = before - discount * goes_on[:, None] * after
-    imbalance = trial.start @ before - carried @ drops
-
     means = sparse.csr_array((entries.shares, (entries.nodes, np.arange(len(steps)))))
-    traces, drops = (each[steps] - (means @ each[steps])[entries.nodes] for each in (before, drops))
-    drops *= entries.flows[:, None]
+
+    def within_nodes(amounts: Floats) -> Floats:
+        own = amounts[steps]
+        return np.asarray(own - (means @ own)[entries.nodes])
+
+    imbalance = np.zeros(len(signals) * len(_KEPT_SHARES))
+    traces, drops = (np.zeros((len(steps), len(imbalance)), order="F") for _ in range(2))
+    for at, (before, after) in enumerate(_traces(trial, signals)):
+        drop = before - discount * goes_on * after
+        imbalance[at] = trial.start @ before - carried @ drop
+        traces[:, at], drops[:, at] = within_nodes(before), within_nodes(drop) * entries.flows
 
     def effect(used: slice) -> Estimate:
         inverse = np.linalg.pinv(traces[:, used].T @ drops[:, used], _COLLINEAR)
@@ -69,16 +76,13 @@ def lasting_effect(trial: Trial, entries: Entries, follows: Bools) -> Estimate:
     return whole if abs(whole.value - plain.value) > _SURE * (whole - plain).error else plain
 
 
-def _traces(trial: Trial, signals: list[Floats | Bools]) -> tuple[Floats, Floats]:
-    """Before and after each of the trial's steps, [step, trace]."""
+def _traces(trial: Trial, signals: list[Bools]) -> Iterator[tuple[Floats, Floats]]:
+    """Each trace, before and after each of the trial's steps."""
     batch = trial.batch
-    links = (~batch.is_last[::-1]).astype(batch.ages.dtype)  # Summed backward, the past is to go.
-    after = np.array(
-        [
-            to_go((1 - kept) * signal[::-1].astype(np.float64), links, kept)[::-1]
-            for signal in signals
-            for kept in _KEPT_SHARES
-        ]
-    )
-    before = np.roll(after, 1, axis=1) * (batch.ages > 0)
-    return before[:, trial.steps].T, after[:, trial.steps].T
+    first, last, _ = trial.steps.indices(len(batch))
+    past = slice(first - int(batch.ages[first]), last)
+    links = (~batch.is_last[past][::-1]).astype(batch.ages.dtype)  # Backward, the past is to go.
+    for signal, kept in product(signals, _KEPT_SHARES):
+        after = to_go((1 - kept) * signal[past][::-1].astype(np.float64), links, kept)[::-1]
+        before = np.roll(after, 1) * (batch.ages[past] > 0)
+        yield before[-len(trial) :], after[-len(trial) :]
