@@ -76,6 +76,11 @@ class Scorer:
         self._variances = np.bincount(self._places, self._residuals**2) / sizes
 
     @property
+    def steps(self) -> int:
+        """Those that it reads for each feature."""
+        return len(self._steps)
+
+    @property
     def cells(self) -> int:
         return len(self._variances)
 

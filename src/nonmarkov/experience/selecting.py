@@ -152,8 +152,7 @@ class Selector:
             best = self._best(scorer, self._bounds(scorer, known), count)
             known.additions[count, False] = best
             if pairs and (best is None or best.explained < 0.1):
-                steps, floor = np.count_nonzero(residuals), 2 * best.explained if best else 0
-                best = self._combination(scorer, int(steps), floor) or best
+                best = self._combination(scorer, 2 * best.explained if best else 0) or best
             known.additions[count, pairs] = best
         return known.additions[count, pairs]
 
@@ -175,16 +174,16 @@ class Selector:
         first = int(np.argmax(explained >= needed))
         return Addition((*partners, self.names[first]), float(explained[first]))
 
-    def _combination(self, scorer: Scorer, steps: int, floor: float) -> Addition | None:
+    def _combination(self, scorer: Scorer, floor: float) -> Addition | None:
         """The best pair of plain features or window above `floor`: no part need help alone."""
-        count = min(self._plain, int(np.sqrt(2 * _PAIR_WORK / steps)))
+        count = min(self._plain, int(np.sqrt(2 * _PAIR_WORK / scorer.steps)))
         if best := self._pair(scorer, np.arange(count), floor):
             floor = best.explained
         for source in self.names[: self._plain]:
             window, finer = [source], scorer
             while (lag := f"lag({source}, {len(window)})") in self._numbers:
                 finer = finer.beside(self.column(window[-1]))
-                if len(window) > 1 and finer.cells - 1 > steps / 4:
+                if len(window) > 1 and finer.cells - 1 > scorer.steps / 4:
                     break
                 window.append(lag)
                 if len(window) > 2 and self._numbers[lag] < len(self.names):
@@ -209,12 +208,12 @@ class Selector:
     def far_pair(self, features: Features, fields: Features, target: Floats) -> Features:
         """Two lags of these fields that tell more about the target, however long they are."""
         residuals = centred(target, cells := self.cells(features))
-        if not (steps := int(np.count_nonzero(residuals))):
+        if not (scorer := self._scorer(cells, residuals)).steps:
             return ()
         lags = (f"lag({field}, {lag})" for lag in range(1, LONGEST_LAG + 1) for field in fields)
         among = [self._numbers[lag] for lag in lags if lag in self._numbers]
-        among = among[: int(np.sqrt(4 * _PAIR_WORK / max(steps, len(target) / 4)))]
-        pair = self._pair(self._scorer(cells, residuals), np.sort(among), 0)
+        among = among[: int(np.sqrt(4 * _PAIR_WORK / max(scorer.steps, len(target) / 4)))]
+        pair = self._pair(scorer, np.sort(among), 0)
         return pair.features if pair else ()
 
     def deciding(self, features: Features, target: Floats) -> Features:
