@@ -32,7 +32,10 @@ def solve(
     seed: Seed = 0,
 ) -> object:
     """Find a memory, learn an agent on it, and give its true value."""
-    return nm.solve(process, state, seconds, steps, seed, checkpoint=checkpoint)
+    from nonmarkov.cli.warming import compiling_ahead
+
+    with compiling_ahead(process):
+        return nm.solve(process, state, seconds, steps, seed, checkpoint=checkpoint)
 
 
 @process_command
